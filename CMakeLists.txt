@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.25)
+project(tiletune VERSION 0.1.0 DESCRIPTION "An autotuner for GEMM and stencil kernels on NVIDIA GPUs" LANGUAGES C CXX)
+
+option(TILETUNE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILETUNE_WARNINGS_AS_ERRORS "Fail on a compiler warning outside the tests" OFF)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+# From the ground up: a floor links only to those before it.
+foreach(floor support search db kernel_templates tuner)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${floor}/CMakeLists.txt)
+    add_subdirectory(${floor})
+  endif()
+endforeach()
+
+if(TILETUNE_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

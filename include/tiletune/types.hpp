@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+struct CUstream_st;
+
+namespace tiletune {
+
+/// A `cudaStream_t` or `CUstream`. Null is the default stream.
+using Stream = CUstream_st*;
+
+enum class Type { f16, bf16, f32, f64 };
+
+/// How a kernel was chosen.
+enum class Origin {
+  measured,   ///< It won a race on this problem, on this kind of device.
+  nearest,    ///< It won on a similar shape, or on another device of this architecture.
+  predicted,  ///< The cost model chose it.
+};
+
+/// Device memory that the caller lends to one launch. When null, it is allocated in stream order.
+struct Workspace {
+  void* data = nullptr;  ///< Aligned to 256 bytes.
+  std::size_t bytes = 0;
+};
+
+}  // namespace tiletune

@@ -1,0 +1,131 @@
+// A Plan is plain data that says how to run one binary on one shape. Tuning, the runtime and built applications all
+// launch through it, so what was measured is what runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tiletune/types.hpp"
+
+namespace tiletune {
+
+struct Dim3 {
+  std::uint32_t x = 1, y = 1, z = 1;
+
+  bool operator==(const Dim3&) const = default;
+};
+
+/// The parts of a kernel's argument that only the call knows.
+namespace slot {
+
+/// A device address: 8 bytes.
+struct Pointer {
+  static constexpr int workspace = -1;
+  int operand = workspace;  ///< A position in the signature.
+  bool spare = false;       ///< The buffer that this pass writes, of an operand with two.
+  std::int64_t offset_bytes = 0;
+
+  bool operator==(const Pointer&) const = default;
+};
+
+/// One of the signature's scalars, rounded to f32 or f64.
+struct Scalar {
+  int index = 0;
+  Type type = Type::f32;
+
+  bool operator==(const Scalar&) const = default;
+};
+
+/// The size given to a problem with a range, as an int64.
+struct Size {
+  bool operator==(const Size&) const = default;
+};
+
+/// An operand's stride along one of its axes, in elements, as an int64. A call may bring its own.
+struct Stride {
+  int operand = 0;
+  int axis = 0;
+
+  bool operator==(const Stride&) const = default;
+};
+
+/// A tiled TMA descriptor: 128 bytes, aligned to 128. Reads beyond an extent give zeros, and writes there are dropped.
+struct TensorMap {
+  struct Axis {
+    std::int64_t extent = 1;
+    std::int64_t stride_bytes = 0;  ///< A multiple of 16. Ignored for the first axis, and where `extent` is 1.
+    int box = 1;
+    bool ranged = false;    ///< The call's size stands in for `extent`.
+    int operand_axis = -1;  ///< If set, the call's stride along this axis of the operand stands in for `stride_bytes`.
+
+    bool operator==(const Axis&) const = default;
+  };
+
+  Pointer base;
+  Type type = Type::f32;
+  std::vector<Axis> axes;  ///< The contiguous one first.
+  int swizzle_bytes = 0;   ///< 0, 32, 64 or 128.
+  bool round_to_tf32 = false;
+
+  bool operator==(const TensorMap&) const = default;
+};
+
+/// A linear texture over a whole operand, as the 16 bytes of a `TextureView`: the object, then the index of the texel
+/// at `base` as an int64 (a texture must start at an aligned address, which may lie before the operand).
+struct Texture {
+  Pointer base;
+  int texel_bytes = 4;  ///< 2, or 4, 8 or 16 as that many bytes of unsigned 32-bit channels. `base` is aligned to it.
+
+  bool operator==(const Texture&) const = default;
+};
+
+}  // namespace slot
+
+struct Slot {
+  std::size_t offset = 0;  ///< In the argument, in bytes.
+  std::variant<slot::Pointer, slot::Scalar, slot::Size, slot::Stride, slot::TensorMap, slot::Texture> value;
+
+  bool operator==(const Slot&) const = default;
+};
+
+/// One kernel launch. Every kernel takes a single `__grid_constant__` struct, which host and device both declare.
+struct Launch {
+  std::string entry;
+  Dim3 grid{}, block{}, cluster{};
+  int shared_bytes = 0;  ///< Dynamic.
+  /// The kernel may start before its predecessor ends, and calls `wait_for_previous_kernel` before it touches memory.
+  bool overlaps_previous = false;
+  std::vector<std::uint8_t> argument{};  ///< The struct, complete but for the slots.
+  std::vector<Slot> slots{};
+
+  template <class Struct>
+  void set_argument(const Struct& value) {
+    argument.resize(sizeof value);
+    std::memcpy(argument.data(), &value, sizeof value);
+  }
+
+  bool operator==(const Launch&) const = default;
+};
+
+/// Launches that together advance `depth` steps, from each updated operand's `current` buffer into its `spare`.
+struct Pass {
+  int depth = 1;
+  std::vector<Launch> launches{};
+  double cost = 1;  ///< Its expected time, relative to the Plan's other passes.
+
+  bool operator==(const Pass&) const = default;
+};
+
+struct Plan {
+  std::vector<Launch> setup{};  ///< Run once a call, before the first pass.
+  std::vector<Pass> passes{};   ///< One has depth 1. A GEMM has only that one.
+  std::int64_t workspace_bytes = 0;
+
+  bool operator==(const Plan&) const = default;
+};
+
+}  // namespace tiletune

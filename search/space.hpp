@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tiletune::search {
+
+/// One parameter of a space.
+struct Axis {
+  std::string name;
+  std::vector<double> values;       ///< Distinct. For a choice among words, 0, 1, 2 and so on.
+  std::vector<std::string> labels;  ///< How each value is written.
+  std::string meaning{};            ///< A phrase for `explain`, such as "rows of D that a block computes".
+};
+
+/// A point of a space: for each axis, the index of its value.
+struct Config {
+  static constexpr std::size_t max_axes = 32;
+  std::array<std::uint16_t, max_axes> index{};
+
+  auto operator<=>(const Config&) const = default;
+};
+
+/// Axes, and the named constraints that say which of their combinations are valid.
+class Space {
+ public:
+  using Predicate = std::function<bool(const Config&)>;
+
+  /// Adds an axis and returns its position.
+  std::size_t add(Axis axis);
+
+  /// `holds` may read only the axes added so far, which lets enumeration prune as soon as they have values.
+  void require(std::string reason, Predicate holds);
+
+  [[nodiscard]] const std::vector<Axis>& axes() const { return axes_; }
+
+  /// The reason of the first constraint that `config` breaks, or nothing if it is valid.
+  [[nodiscard]] std::optional<std::string_view> violation(const Config& config) const;
+
+  /// Every valid config, in order. If there are more than `limit`, a seeded sample of at most that many.
+  [[nodiscard]] std::vector<Config> configs(std::size_t limit = 2'000'000, std::uint64_t seed = 0) const;
+
+  /// "tile_m=128 load_path=texture": the form in which configs are shown and stored.
+  [[nodiscard]] std::string text(const Config& config) const;
+
+  /// The inverse of `text`. Throws bad_input for an unknown or missing name or value; constraints are not checked.
+  [[nodiscard]] Config parse(std::string_view text) const;
+
+ private:
+  struct Constraint {
+    std::string reason;
+    Predicate holds;
+    std::size_t axes_read;
+  };
+
+  std::vector<Axis> axes_;
+  std::vector<Constraint> constraints_;
+};
+
+}  // namespace tiletune::search

@@ -1,0 +1,1 @@
+tiletune_library(support)

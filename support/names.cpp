@@ -1,0 +1,119 @@
+#include "support/names.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <numeric>
+
+#include "support/error.hpp"
+
+namespace tiletune {
+namespace {
+
+/// For each value of an enum, in order: its label, then its synonyms.
+struct Vocabulary {
+  const char* noun;
+  std::vector<std::vector<const char*>> words;
+};
+
+Vocabulary vocabulary_of(Type /*tag*/) {
+  return {"type",
+          {{"f16", "fp16", "half", "float16"},
+           {"bf16", "bfloat16"},
+           {"f32", "fp32", "float", "single", "float32"},
+           {"f64", "fp64", "double", "float64"}}};
+}
+Vocabulary vocabulary_of(Layout /*tag*/) {
+  return {"layout", {{"rrr"}, {"rrc"}, {"rcr"}, {"rcc"}, {"crr"}, {"crc"}, {"ccr"}, {"ccc"}}};
+}
+Vocabulary vocabulary_of(Math /*tag*/) { return {"math", {{"exact"}, {"tf32"}, {"split"}}}; }
+Vocabulary vocabulary_of(Activation /*tag*/) {
+  return {"activation", {{"none"}, {"relu"}, {"gelu"}, {"gelu_tanh"}, {"silu"}}};
+}
+Vocabulary vocabulary_of(Boundary /*tag*/) {
+  return {"boundary",
+          {{"fixed"}, {"periodic", "wrap"}, {"clamp", "nearest"}, {"reflect"}, {"mirror"}, {"constant"}, {"halo"}}};
+}
+Vocabulary vocabulary_of(Origin /*tag*/) { return {"origin", {{"measured"}, {"nearest"}, {"predicted"}}}; }
+
+template <class Enum>
+const char* label_of(Enum value) {
+  static const Vocabulary vocabulary = vocabulary_of(Enum{});
+  const auto index = static_cast<std::size_t>(value);
+  if (index >= vocabulary.words.size()) {
+    throw bad_input(std::to_string(static_cast<int>(value)) + " is no " + vocabulary.noun + "; use a named value");
+  }
+  return vocabulary.words[index].front();
+}
+
+/// Insertions, deletions, substitutions and swaps of neighbours that turn `a` into `b`.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> older(b.size() + 1), old(b.size() + 1), row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (std::size_t i = 1; i <= a.size(); ++i) {
+    older.swap(old);
+    old.swap(row);
+    row[0] = i;
+    for (std::size_t j = 1; j <= b.size(); ++j) {
+      row[j] = std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) row[j] = std::min(row[j], older[j - 2] + 1);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+const char* label(Type type) { return label_of(type); }
+const char* label(Layout layout) { return label_of(layout); }
+const char* label(Math math) { return label_of(math); }
+const char* label(Activation activation) { return label_of(activation); }
+const char* label(Boundary boundary) { return label_of(boundary); }
+const char* label(Origin origin) { return label_of(origin); }
+
+template <class Enum>
+Enum parse_label(std::string_view word) {
+  static const Vocabulary vocabulary = vocabulary_of(Enum{});
+  const std::string lower = lower_case(word);
+  std::vector<std::string> labels;
+  for (const auto& spellings : vocabulary.words) {
+    if (std::ranges::find(spellings, lower) != spellings.end()) return static_cast<Enum>(labels.size());
+    labels.emplace_back(spellings.front());
+  }
+  throw bad_input("unknown " + std::string(vocabulary.noun) + " '" + std::string(word) + "'; " +
+                  suggestion(word, labels));
+}
+
+template Type parse_label(std::string_view);
+template Layout parse_label(std::string_view);
+template Math parse_label(std::string_view);
+template Activation parse_label(std::string_view);
+template Boundary parse_label(std::string_view);
+template Origin parse_label(std::string_view);
+
+std::string suggestion(std::string_view word, std::span<const std::string> known) {
+  constexpr std::size_t longest_typo = 64;
+  const std::string lower = lower_case(word.substr(0, longest_typo));
+  std::size_t least = 1 + std::max<std::size_t>(1, lower.size() / 3);
+  std::vector<std::string> closest;
+  std::string choices;
+  for (const std::string& name : known) {
+    const std::size_t distance = edit_distance(lower, lower_case(name.substr(0, longest_typo)));
+    if (distance < least) {
+      least = distance;
+      closest = {name};
+    } else if (distance == least && !closest.empty()) {
+      closest.push_back(name);
+    }
+    choices += (choices.empty() ? "" : ", ") + name;
+  }
+  if (closest.size() == 1) return "did you mean '" + closest.front() + "'?";
+  return known.empty() ? "there are none to choose from" : "choose one of " + choices;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+}  // namespace tiletune
