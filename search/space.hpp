@@ -10,6 +10,8 @@
 
 namespace tiletune::search {
 
+class Random;
+
 /// One parameter of a space.
 struct Axis {
   std::string name;
@@ -55,11 +57,21 @@ class Space {
   struct Constraint {
     std::string reason;
     Predicate holds;
-    std::size_t axes_read;
+  };
+  struct Enumeration {
+    std::size_t limit;
+    std::size_t visits_left;
+    std::vector<Config> configs{};
   };
 
+  [[nodiscard]] bool holds_at(std::size_t axes_set, const Config& config) const;
+  /// Adds the valid completions of `config`. False if it stopped at one of the limits.
+  bool enumerate(std::size_t axes_set, Config& config, Enumeration& found) const;
+  /// A random valid config, or nothing if the first axes drawn led to a dead end.
+  [[nodiscard]] std::optional<Config> draw(Random& random) const;
+
   std::vector<Axis> axes_;
-  std::vector<Constraint> constraints_;
+  std::vector<std::vector<Constraint>> constraints_{1};  ///< By the number of axes that they may read.
 };
 
 }  // namespace tiletune::search

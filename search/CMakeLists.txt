@@ -1,0 +1,2 @@
+tiletune_library(search LINKS tiletune_support)
+target_link_libraries(tiletune_search PRIVATE Eigen3::Eigen)

@@ -1,0 +1,135 @@
+#include "search/space.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+#include <sstream>
+
+#include "search/random.hpp"
+#include "support/error.hpp"
+#include "support/names.hpp"
+
+namespace tiletune::search {
+
+std::size_t Space::add(Axis axis) {
+  const auto refuse = [&](const std::string& cause) { throw bad_input("axis '" + axis.name + "' " + cause); };
+  if (axes_.size() == Config::max_axes) refuse("is one too many; a space has at most 32");
+  if (axis.values.empty() || axis.values.size() != axis.labels.size()) refuse("needs values, and a label for each");
+  if (axis.values.size() > std::numeric_limits<std::uint16_t>::max()) refuse("has over 65,535 values; give it fewer");
+  if (std::set(axis.labels.begin(), axis.labels.end()).size() != axis.labels.size()) refuse("lists a value twice");
+  if (std::ranges::find(axes_, axis.name, &Axis::name) != axes_.end()) refuse("is declared twice; rename one");
+  axes_.push_back(std::move(axis));
+  constraints_.emplace_back();
+  return axes_.size() - 1;
+}
+
+void Space::require(std::string reason, Predicate holds) {
+  constraints_.back().push_back({std::move(reason), std::move(holds)});
+}
+
+std::optional<std::string_view> Space::violation(const Config& config) const {
+  for (const auto& level : constraints_) {
+    for (const Constraint& constraint : level) {
+      if (!constraint.holds(config)) return constraint.reason;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Space::holds_at(std::size_t axes_set, const Config& config) const {
+  return std::ranges::all_of(constraints_[axes_set], [&](const Constraint& each) { return each.holds(config); });
+}
+
+bool Space::enumerate(std::size_t axes_set, Config& config, Enumeration& found) const {
+  if (found.visits_left-- == 0) return false;
+  if (!holds_at(axes_set, config)) return true;
+  if (axes_set == axes_.size()) {
+    if (found.configs.size() == found.limit) return false;
+    found.configs.push_back(config);
+    return true;
+  }
+  for (std::size_t value = 0; value < axes_[axes_set].values.size(); ++value) {
+    config.index[axes_set] = value;
+    if (!enumerate(axes_set + 1, config, found)) return false;
+  }
+  config.index[axes_set] = 0;
+  return true;
+}
+
+std::optional<Config> Space::draw(Random& random) const {
+  Config config;
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+    // Drawing one axis again, and not the whole config, keeps a tightly constrained space from starving the sample.
+    const std::size_t count = axes_[axis].values.size();
+    std::size_t draws_left = 2 * count;
+    do {
+      if (draws_left-- == 0) return std::nullopt;
+      config.index[axis] = random.below(count);
+    } while (!holds_at(axis + 1, config));
+  }
+  return config;
+}
+
+std::vector<Config> Space::configs(std::size_t limit, std::uint64_t seed) const {
+  constexpr std::size_t cheap_to_list = 100'000;
+  constexpr std::size_t most_visits = 200'000'000;
+  Enumeration found{.limit = std::max(limit, cheap_to_list), .visits_left = most_visits};
+  Config config;
+  const bool complete = enumerate(0, config, found);
+  std::vector<Config> configs = std::move(found.configs);
+  if (complete && configs.size() <= limit) return configs;
+
+  Random random(seed);
+  if (complete) {
+    random.shuffle(configs);
+    configs.resize(limit);
+  } else {
+    configs.clear();
+    for (std::size_t draws = 0; configs.size() < limit && draws < 10 * found.limit; ++draws) {
+      if (const auto drawn = draw(random)) configs.push_back(*drawn);
+    }
+  }
+  std::ranges::sort(configs);
+  configs.erase(std::ranges::unique(configs).begin(), configs.end());
+  return configs;
+}
+
+std::string Space::text(const Config& config) const {
+  std::string text;
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+    text.append(axis == 0 ? "" : " ").append(axes_[axis].name).append("=");
+    text.append(axes_[axis].labels.at(config.index[axis]));
+  }
+  return text;
+}
+
+Config Space::parse(std::string_view text) const {
+  std::vector<std::string> names(axes_.size());
+  std::ranges::transform(axes_, names.begin(), &Axis::name);
+  std::string spaced(text);
+  std::ranges::replace(spaced, ',', ' ');
+  std::istringstream words(spaced);
+
+  Config config;
+  std::vector<bool> given(axes_.size());
+  for (std::string word; words >> word;) {
+    const std::size_t equals = word.find('=');
+    if (equals == std::string::npos) throw bad_input("'" + word + "' has no value; write a config as name=value ...");
+    const std::string name = word.substr(0, equals);
+    const std::string value = word.substr(equals + 1);
+    const std::size_t axis = std::ranges::find(names, name) - names.begin();
+    if (axis == names.size()) throw bad_input("unknown tunable '" + name + "'; " + suggestion(name, names));
+    if (given[axis]) throw bad_input("tunable '" + name + "' is given twice; keep one");
+    const auto& labels = axes_[axis].labels;
+    const auto label = std::ranges::find(labels, value);
+    if (label == labels.end()) throw bad_input("no config has " + word + "; " + suggestion(value, labels));
+    config.index[axis] = label - labels.begin();
+    given[axis] = true;
+  }
+  for (std::size_t axis = 0; axis < axes_.size(); ++axis) {
+    if (!given[axis]) throw bad_input("the config lacks '" + names[axis] + "'; give every tunable a value");
+  }
+  return config;
+}
+
+}  // namespace tiletune::search
