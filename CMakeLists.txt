@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tiletune VERSION 0.1.0 DESCRIPTION "An autotuner for GEMM and stencil kernels on NVIDIA GPUs" LANGUAGES C CXX)
 
 option(TILETUNE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILETUNE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TILETUNE_WARNINGS_AS_ERRORS "Fail on a compiler warning outside the tests" OFF)
 
 include(cmake/Dependencies.cmake)
@@ -13,6 +14,10 @@ foreach(floor support search db kernel_templates tuner)
     add_subdirectory(${floor})
   endif()
 endforeach()
+
+if(TILETUNE_BUILD_EXAMPLES AND TARGET tiletune::tiletune)
+  add_subdirectory(examples)
+endif()
 
 if(TILETUNE_BUILD_TESTS)
   enable_testing()

@@ -1,0 +1,16 @@
+# Each NAME.cpp or NAME.c is the program example_NAME, and sees only the public API. Those named *_mpi need MPI.
+find_package(MPI QUIET COMPONENTS C)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  set(links tiletune::tiletune Eigen3::Eigen ${CMAKE_DL_LIBS})
+  if(name MATCHES "_mpi$")
+    if(NOT MPI_C_FOUND)
+      continue()
+    endif()
+    list(APPEND links MPI::MPI_C)
+  endif()
+  tiletune_program(example_${name} SOURCES ${source} LINKS ${links})
+  target_compile_definitions(example_${name} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endforeach()

@@ -1,0 +1,229 @@
+/* The C API. Names and meanings are those of the C++ headers beside this one.
+ *
+ * Start every struct from its tiletune_default_... function, which also records its size, so that a program keeps
+ * working with later libraries whose structs have grown. */
+#ifndef TILETUNE_TILETUNE_H
+#define TILETUNE_TILETUNE_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TILETUNE_C_API __attribute__((visibility("default")))
+
+/* In an optional integer or enum: use the default. */
+#define TILETUNE_UNSET (-1)
+
+struct CUstream_st; /* What a cudaStream_t or CUstream points to. */
+typedef struct tiletune_tuner tiletune_tuner;
+typedef struct tiletune_kernel tiletune_kernel;
+
+typedef enum { TILETUNE_OK, TILETUNE_BAD_INPUT, TILETUNE_FAILED } tiletune_status;
+
+/* Struct members hold these as int. */
+enum tiletune_type { TILETUNE_F16, TILETUNE_BF16, TILETUNE_F32, TILETUNE_F64 };
+enum tiletune_layout {
+  TILETUNE_RRR,
+  TILETUNE_RRC,
+  TILETUNE_RCR,
+  TILETUNE_RCC,
+  TILETUNE_CRR,
+  TILETUNE_CRC,
+  TILETUNE_CCR,
+  TILETUNE_CCC
+};
+enum tiletune_math { TILETUNE_MATH_EXACT, TILETUNE_MATH_TF32, TILETUNE_MATH_SPLIT };
+enum tiletune_activation {
+  TILETUNE_ACTIVATION_NONE,
+  TILETUNE_ACTIVATION_RELU,
+  TILETUNE_ACTIVATION_GELU,
+  TILETUNE_ACTIVATION_GELU_TANH,
+  TILETUNE_ACTIVATION_SILU
+};
+enum tiletune_boundary {
+  TILETUNE_BOUNDARY_FIXED,
+  TILETUNE_BOUNDARY_PERIODIC,
+  TILETUNE_BOUNDARY_CLAMP,
+  TILETUNE_BOUNDARY_REFLECT,
+  TILETUNE_BOUNDARY_MIRROR,
+  TILETUNE_BOUNDARY_CONSTANT,
+  TILETUNE_BOUNDARY_HALO
+};
+enum tiletune_miss_policy { TILETUNE_MISS_PREDICT, TILETUNE_MISS_TUNE, TILETUNE_MISS_FAIL };
+enum tiletune_origin { TILETUNE_ORIGIN_MEASURED, TILETUNE_ORIGIN_NEAREST, TILETUNE_ORIGIN_PREDICTED };
+
+typedef struct {
+  size_t struct_size;
+  const char* database; /* Null means TILETUNE_DB, or else the user's cache folder. */
+  int read_only;
+  int on_miss;
+  double budget_s;
+  void (*on_warning)(const char* message, void* user_data);
+  void* user_data;
+} tiletune_options;
+
+/* D = activation(alpha * A B + beta * C + bias). Leading dimensions and strides count elements. */
+typedef struct {
+  size_t struct_size;
+  int64_t m, n, k;
+  int64_t min_m, min_n; /* Optional: makes a range, up to m or n. */
+  int64_t batch;
+  int64_t lda, ldb, ldc, ldd;                     /* Optional. */
+  int64_t stride_a, stride_b, stride_c, stride_d; /* Optional. 0 broadcasts. */
+  int type;
+  int out_type; /* Optional. */
+  int layout;
+  int math;
+  int activation;
+  int alignment;
+  int add_c;
+  int bias;
+} tiletune_gemm;
+
+typedef struct {
+  size_t struct_size;
+  const void* a;
+  const void* b;
+  const void* c;
+  void* d;
+  const void* bias;
+  double alpha;
+  double beta;     /* Its default of 1 has no effect without add_c. */
+  int64_t size;    /* The m or n of this launch, if the problem has a range. */
+  void* workspace; /* Null: allocated in stream order. */
+  size_t workspace_bytes;
+} tiletune_gemm_arguments;
+
+typedef struct {
+  const char* name;
+  double value;
+} tiletune_param;
+
+/* The range of a field's test data. */
+typedef struct {
+  const char* name;
+  double min, max;
+} tiletune_input;
+
+typedef struct {
+  size_t struct_size;
+  const char* update;
+  int rank; /* How many of shape, strides and boundary count. */
+  int boundary[3];
+  int64_t shape[3];
+  int64_t strides[3]; /* All 0 means packed. */
+  int64_t steps;
+  int type;
+  int alignment;
+  double boundary_value;
+  const tiletune_param* params;
+  size_t param_count;
+  const tiletune_input* inputs;
+  size_t input_count;
+} tiletune_stencil;
+
+typedef struct {
+  const char* name;
+  void* current;          /* A call swaps it with spare exactly when it takes an odd number of steps. */
+  void* spare;            /* Of a field that is both read and written. */
+  const int64_t* strides; /* Null, or one for each axis in place of the stencil's. */
+} tiletune_field;
+
+typedef struct {
+  size_t struct_size;
+  tiletune_field* fields;
+  size_t field_count;
+  const tiletune_param* params;
+  size_t param_count;
+  int64_t steps; /* Optional. */
+  void* workspace;
+  size_t workspace_bytes;
+} tiletune_stencil_arguments;
+
+static inline tiletune_options tiletune_default_options(void) {
+  tiletune_options options;
+  memset(&options, 0, sizeof options);
+  options.struct_size = sizeof options;
+  options.budget_s = 10;
+  return options;
+}
+
+static inline tiletune_gemm tiletune_default_gemm(void) {
+  tiletune_gemm gemm;
+  memset(&gemm, 0, sizeof gemm);
+  gemm.struct_size = sizeof gemm;
+  gemm.min_m = gemm.min_n = gemm.lda = gemm.ldb = gemm.ldc = gemm.ldd = TILETUNE_UNSET;
+  gemm.stride_a = gemm.stride_b = gemm.stride_c = gemm.stride_d = TILETUNE_UNSET;
+  gemm.batch = 1;
+  gemm.type = TILETUNE_F32;
+  gemm.out_type = TILETUNE_UNSET;
+  gemm.alignment = 16;
+  return gemm;
+}
+
+static inline tiletune_gemm_arguments tiletune_default_gemm_arguments(void) {
+  tiletune_gemm_arguments arguments;
+  memset(&arguments, 0, sizeof arguments);
+  arguments.struct_size = sizeof arguments;
+  arguments.alpha = arguments.beta = 1;
+  arguments.size = TILETUNE_UNSET;
+  return arguments;
+}
+
+static inline tiletune_stencil tiletune_default_stencil(void) {
+  tiletune_stencil stencil;
+  memset(&stencil, 0, sizeof stencil);
+  stencil.struct_size = sizeof stencil;
+  stencil.steps = 1;
+  stencil.type = TILETUNE_F32;
+  stencil.alignment = 16;
+  return stencil;
+}
+
+static inline tiletune_stencil_arguments tiletune_default_stencil_arguments(void) {
+  tiletune_stencil_arguments arguments;
+  memset(&arguments, 0, sizeof arguments);
+  arguments.struct_size = sizeof arguments;
+  arguments.steps = TILETUNE_UNSET;
+  return arguments;
+}
+
+TILETUNE_C_API const char* tiletune_version(void);
+
+/* Why this thread's last call failed. Valid until its next failure. */
+TILETUNE_C_API const char* tiletune_last_error(void);
+
+/* `options` may be null. Destroying null does nothing. */
+TILETUNE_C_API tiletune_status tiletune_tuner_create(const tiletune_options* options, tiletune_tuner** tuner);
+TILETUNE_C_API void tiletune_tuner_destroy(tiletune_tuner* tuner);
+
+/* The caller destroys the kernel, which may outlive the tuner. `stream` is as in Tuner::best, and may be null. */
+TILETUNE_C_API tiletune_status tiletune_best_gemm(const tiletune_tuner* tuner, const tiletune_gemm* gemm,
+                                                  struct CUstream_st* stream, tiletune_kernel** kernel);
+TILETUNE_C_API tiletune_status tiletune_best_stencil(const tiletune_tuner* tuner, const tiletune_stencil* stencil,
+                                                     struct CUstream_st* stream, tiletune_kernel** kernel);
+TILETUNE_C_API void tiletune_kernel_destroy(tiletune_kernel* kernel);
+
+TILETUNE_C_API tiletune_status tiletune_kernel_origin(const tiletune_kernel* kernel, int* origin);
+TILETUNE_C_API tiletune_status tiletune_kernel_workspace_bytes(const tiletune_kernel* kernel, size_t* bytes);
+
+TILETUNE_C_API tiletune_status tiletune_launch_gemm(const tiletune_kernel* kernel,
+                                                    const tiletune_gemm_arguments* arguments,
+                                                    struct CUstream_st* stream);
+TILETUNE_C_API tiletune_status tiletune_launch_stencil(const tiletune_kernel* kernel,
+                                                       const tiletune_stencil_arguments* arguments,
+                                                       struct CUstream_st* stream);
+
+/* Runs a stencil on host memory, with no GPU. */
+TILETUNE_C_API tiletune_status tiletune_evaluate(const tiletune_stencil* stencil,
+                                                 const tiletune_stencil_arguments* arguments);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
