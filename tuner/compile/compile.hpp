@@ -1,0 +1,36 @@
+// NVRTC, in this process. It is opened on first need, so a program that only loads stored binaries never loads it.
+#pragma once
+
+#include <string>
+
+#include "kernel_templates/source.hpp"
+
+namespace tiletune::compile {
+
+/// A binary, or why there is none.
+struct Compiled {
+  enum class Status {
+    ok,
+    rejected,   ///< An error, or a C75xx warning: ptxas dropped something that the kernel relies on.
+    crashed,    ///< Only from a Pool.
+    timed_out,  ///< Only from a Pool.
+  };
+
+  Status status = Status::rejected;
+  std::string cubin{};
+  int registers = 0;    ///< A thread's, in the entry point that uses most.
+  int spill_bytes = 0;  ///< Stored by a thread, in the entry point that spills most.
+  std::string log{};
+
+  [[nodiscard]] bool ok() const { return status == Status::ok; }
+  /// The line of the log that says why it failed.
+  [[nodiscard]] std::string reason() const;
+};
+
+/// Safe from many threads. Throws only if NVRTC is missing or cannot target the architecture.
+Compiled compile(const Source& source);
+
+/// Such as "13.0". Opens NVRTC, and throws if it is missing.
+std::string nvrtc_version();
+
+}  // namespace tiletune::compile

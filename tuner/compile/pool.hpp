@@ -1,0 +1,62 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "tuner/compile/compile.hpp"
+
+namespace tiletune::compile {
+
+struct PoolOptions {
+  int processes = 0;  ///< At most this many compile at once. 0: one for each core that this process may use.
+  std::chrono::milliseconds time_limit = std::chrono::seconds(60);  ///< For one source.
+};
+
+/// Compiles in helper processes, so a compiler that crashes or never ends costs only that source. Helpers start on
+/// first need and end with the pool. Safe from many threads.
+class Pool {
+ public:
+  struct Finished {
+    std::uint64_t tag = 0;
+    Compiled compiled;
+  };
+
+  explicit Pool(PoolOptions options = {});
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  enum class Priority { normal, background };
+
+  /// Sources start in the order given, those in the background only when no other waits. `tag` is the caller's, and
+  /// comes back with the result.
+  void submit(std::uint64_t tag, Source source, Priority priority = Priority::normal);
+
+  /// The next result. Nothing if `wait` passes first, or at once if none is pending.
+  /// Throws if nothing can be compiled here: no NVRTC, or no helper program.
+  std::optional<Finished> next(std::chrono::milliseconds wait = std::chrono::hours(1));
+
+  /// Sources submitted whose results have not been taken.
+  [[nodiscard]] std::size_t pending() const;
+  [[nodiscard]] int processes() const;
+
+  /// Forgets the sources that have not started, and returns their tags.
+  std::vector<std::uint64_t> drop_waiting();
+
+  /// Forgets everything pending, without waiting. The pool stays usable.
+  void cancel();
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+/// The results in the order of `sources`, from a pool of its own.
+std::vector<Compiled> compile_all(std::span<const Source> sources, PoolOptions options = {});
+
+}  // namespace tiletune::compile
