@@ -1,0 +1,138 @@
+// The strategies that keep no model. They are the yardsticks for the one that does.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "search/strategies.hpp"
+
+namespace tiletune::search {
+namespace {
+
+class Exhaustive final : public Strategy {
+ public:
+  Exhaustive(const Domain& domain, std::uint64_t seed, const Guidance& guidance)
+      : Strategy(domain, seed), order_(domain.size()) {
+    std::iota(order_.begin(), order_.end(), 0);
+    if (guidance.expected_time) std::ranges::stable_sort(order_, {}, guidance.expected_time);
+  }
+
+ private:
+  void propose(std::size_t count) override {
+    while (count > 0) count -= take(order_[next_++]) ? 1 : 0;
+  }
+
+  std::vector<Point> order_;
+  std::size_t next_ = 0;
+};
+
+class Uniform final : public Strategy {
+ public:
+  using Strategy::Strategy;
+
+ private:
+  void propose(std::size_t /*count*/) override {}
+};
+
+class Local final : public Strategy {
+ public:
+  using Strategy::Strategy;
+
+ private:
+  void propose(std::size_t count) override {
+    for (const Observation& centre : observations()) {
+      if (count == 0 || centre.time == failed) return;
+      std::vector<Point> points = fresh_neighbours(centre.point);
+      random().shuffle(points);
+      points.resize(std::min(count, points.size()));
+      for (const Point point : points) take(point);
+      count -= points.size();
+    }
+  }
+};
+
+class Annealing final : public Strategy {
+ public:
+  using Strategy::Strategy;
+
+ private:
+  /// Trials from hot to cold. The number to come is unknown, so the walk is reheated after each such spell.
+  static constexpr std::size_t spell = 96;
+  static constexpr double hottest = 0.3, coldest = 0.01;  // In units of log time.
+
+  void propose(std::size_t count) override {
+    if (current_.time == failed) return;
+    std::vector<Point> points = fresh_neighbours(current_.point);
+    random().shuffle(points);
+    // A walk that is boxed in must leave, so any next result will do.
+    if (points.size() < count) current_.time = failed;
+    points.resize(std::min(count, points.size()));
+    for (const Point point : points) take(point);
+  }
+
+  void learn(const Observation& observation) override {
+    if (observation.time == failed) return;
+    const double progress = static_cast<double>(observations().size() % spell) / spell;
+    const double temperature = hottest * std::pow(coldest / hottest, progress);
+    const double loss = std::log(observation.time / current_.time);
+    if (random().uniform() < std::exp(-loss / temperature)) current_ = observation;
+  }
+
+  Observation current_;
+};
+
+class Genetic final : public Strategy {
+ public:
+  using Strategy::Strategy;
+
+ private:
+  static constexpr std::size_t population = 16;
+  static constexpr std::size_t attempts_per_child = 64;
+
+  void propose(std::size_t count) override {
+    if (observations().size() < population) return;
+    for (std::size_t attempts = count * attempts_per_child; count > 0 && attempts > 0; --attempts) {
+      if (const auto point = child()) count -= take(*point) ? 1 : 0;
+    }
+  }
+
+  /// The faster of two random members.
+  Point parent() {
+    const std::size_t first = random().below(population);
+    return observations()[std::min(first, random().below(population))].point;
+  }
+
+  /// Nothing if the child is no valid config.
+  std::optional<Point> child() {
+    const Point mother = parent();
+    const Point father = parent();
+    const std::size_t region = domain().region_of(mother);
+    const std::vector<Axis>& axes = domain().regions()[region].axes;
+    const Config& other = domain().config(domain().region_of(father) == region ? father : mother);
+    Config config = domain().config(mother);
+    for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+      if (random().below(2) == 0) config.index[axis] = other.index[axis];
+      if (random().below(axes.size()) == 0) config.index[axis] = random().below(axes[axis].values.size());
+    }
+    return domain().find(region, config);
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Strategy> exhaustive_search(const Domain& domain, std::uint64_t seed, const Guidance& guidance) {
+  return std::make_unique<Exhaustive>(domain, seed, guidance);
+}
+std::unique_ptr<Strategy> random_search(const Domain& domain, std::uint64_t seed, const Guidance& /*guidance*/) {
+  return std::make_unique<Uniform>(domain, seed);
+}
+std::unique_ptr<Strategy> local_search(const Domain& domain, std::uint64_t seed, const Guidance& /*guidance*/) {
+  return std::make_unique<Local>(domain, seed);
+}
+std::unique_ptr<Strategy> annealing_search(const Domain& domain, std::uint64_t seed, const Guidance& /*guidance*/) {
+  return std::make_unique<Annealing>(domain, seed);
+}
+std::unique_ptr<Strategy> genetic_search(const Domain& domain, std::uint64_t seed, const Guidance& /*guidance*/) {
+  return std::make_unique<Genetic>(domain, seed);
+}
+
+}  // namespace tiletune::search

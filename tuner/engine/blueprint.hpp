@@ -1,0 +1,47 @@
+// From a family's name and a config's text to what can be compiled and launched. Nothing here needs NVRTC or a GPU.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/engine/records.hpp"
+
+namespace tiletune::engine {
+
+/// One config of one family, for one problem and target: everything but the binary.
+struct Blueprint {
+  std::string family;
+  std::string config;
+  std::string template_hash;
+  Source source;
+  Plan plan;
+  model::Estimate estimate;  ///< Of one step.
+
+  [[nodiscard]] db::Variant variant(const std::string& compiler) const {
+    return {family, config, template_hash, compiler};
+  }
+};
+
+/// `config` must be valid.
+Blueprint blueprint(const FamilyEntry& entry, const Family& family, const search::Config& config);
+
+/// Throws bad_input if the family is unknown or does not serve the problem, or the config is not valid for it.
+Blueprint blueprint(const Problem& problem, const Target& target, std::string_view family, std::string_view config,
+                    Registry registry = families());
+
+/// The same for a stored variant, which may be from another shape or an older template: nothing if it does not fit.
+std::optional<Blueprint> adapt(const Problem& problem, const Target& target, const db::Variant& variant,
+                               Registry registry = families());
+
+/// Up to `count` configs that the cost model expects to be fastest, best first, each with a binary of its own.
+/// Large spaces are sampled and then descended, which takes milliseconds. Throws if no family serves the problem.
+std::vector<Blueprint> predict(const Problem& problem, const Target& target, std::size_t count,
+                               Registry registry = families());
+
+/// Throws bad_input, with a suggestion.
+const FamilyEntry& family_named(std::string_view name, Registry registry = families());
+
+}  // namespace tiletune::engine
