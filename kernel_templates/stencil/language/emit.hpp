@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "kernel_templates/stencil/grid.hpp"
@@ -28,5 +29,8 @@ namespace tiletune::stencil {
 ///     template <int index> Real param();
 ///     template <int field> Real write(Real value);  // returns what the cell then holds, after the `fixed` rule
 std::string emit(const Grid& grid);
+
+/// The C++ expression of one node, given the names of its operands. A node that touches memory calls `cell`.
+std::string emit(const Node& node, const std::array<std::string, 3>& operands, Type type);
 
 }  // namespace tiletune::stencil

@@ -75,6 +75,10 @@ struct Stage {
   Operations operations{};
 };
 
+constexpr const char* label(Role role) {
+  return role == Role::input ? "input" : role == Role::output ? "output" : "updated";
+}
+
 struct NamedField : FieldFacts {
   std::string name;
 };
