@@ -1,6 +1,7 @@
 // NVRTC, in this process. It is opened on first need, so a program that only loads stored binaries never loads it.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "kernel_templates/source.hpp"
@@ -32,5 +33,8 @@ Compiled compile(const Source& source);
 
 /// Such as "13.0". Opens NVRTC, and throws if it is missing.
 std::string nvrtc_version();
+
+/// The same from the names of its files, without opening it. Nothing if it is missing, or only on the loader's path.
+std::optional<std::string> installed_version();
 
 }  // namespace tiletune::compile

@@ -9,11 +9,12 @@
 #include <vector>
 
 #include "tuner/compile/compile.hpp"
+#include "tuner/process/channel.hpp"
 
 namespace tiletune::compile {
 
 struct PoolOptions {
-  int processes = 0;  ///< At most this many compile at once. 0: one for each core that this process may use.
+  int processes = 0;  ///< At most this many compile at once. 0: one for each core that this process may use, up to 32.
   std::chrono::milliseconds time_limit = std::chrono::seconds(60);  ///< For one source.
 };
 
@@ -58,5 +59,8 @@ class Pool {
 
 /// The results in the order of `sources`, from a pool of its own.
 std::vector<Compiled> compile_all(std::span<const Source> sources, PoolOptions options = {});
+
+/// The helper's side: compiles what a pool sends, until the pool is gone.
+void serve(const process::Channel& pool);
 
 }  // namespace tiletune::compile

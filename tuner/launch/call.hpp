@@ -45,6 +45,9 @@ void check(const Signature& signature, const Call& call);
 /// True if the call takes no steps or writes no element, and so launches nothing.
 bool is_empty(const Signature& signature, const Call& call);
 
+/// False if the problem lacks the operand, if it has no elements, or if it is a C whose beta is 0. It may then be null.
+bool is_touched(const Signature& signature, const Call& call, std::size_t operand);
+
 /// An operand's axis as this call has it: with the call's size and strides in place of the signature's.
 OperandAxis axis_in_call(const Signature& signature, const Call& call, std::size_t operand, std::size_t axis);
 

@@ -26,7 +26,7 @@ Target target_without_clusters(int device);
 Target target_of(int device);
 
 /// The same for every process on the machine, whatever CUDA_VISIBLE_DEVICES says.
-std::string device_uuid(int device);
+std::string device_fingerprint(int device);
 
 /// Whether `stream` is being captured into a graph.
 bool is_capturing(Stream stream);

@@ -1,0 +1,6 @@
+# From the ground up: a folder links only to those before it.
+foreach(folder process launch compile measure engine runtime workload cli)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,1 @@
+tiletune_library(compile LINKS tiletune_kernel_templates tiletune_process tiletune_cuda_headers)

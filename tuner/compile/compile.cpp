@@ -1,0 +1,141 @@
+#include "tuner/compile/compile.hpp"
+
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <memory>
+#include <string_view>
+
+#include "support/error.hpp"
+#include "support/shared_library.hpp"
+
+namespace tiletune::compile {
+namespace {
+
+struct Nvrtc {
+  SharedLibrary library;
+  TILETUNE_IMPORT(nvrtcVersion);
+  TILETUNE_IMPORT(nvrtcGetErrorString);
+  TILETUNE_IMPORT(nvrtcCreateProgram);
+  TILETUNE_IMPORT(nvrtcDestroyProgram);
+  TILETUNE_IMPORT(nvrtcCompileProgram);
+  TILETUNE_IMPORT(nvrtcGetProgramLogSize);
+  TILETUNE_IMPORT(nvrtcGetProgramLog);
+  TILETUNE_IMPORT(nvrtcGetCUBINSize);
+  TILETUNE_IMPORT(nvrtcGetCUBIN);
+
+  [[nodiscard]] std::string version() const {
+    int major = 0, minor = 0;
+    nvrtcVersion(&major, &minor);
+    return std::to_string(major) + "." + std::to_string(minor);
+  }
+};
+
+Nvrtc open_nvrtc() {
+  for (const auto& folder : toolkit_folders("TILETUNE_NVRTC")) {
+    const auto library = SharedLibrary::open(folder / "libnvrtc.so.13");
+    if (!library) continue;
+    Nvrtc opened{*library};
+    // NVRTC opens this by its bare name, which finds it only if it is on the loader's path or already open.
+    SharedLibrary::open(folder / ("libnvrtc-builtins.so." + opened.version()));
+    return opened;
+  }
+  throw failure(
+      "NVRTC (libnvrtc.so.13) was not found; install the CUDA 13 toolkit or `pip install nvidia-cuda-nvrtc`, and set "
+      "TILETUNE_NVRTC to its folder");
+}
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc opened = open_nvrtc();
+  return opened;
+}
+
+struct DestroyProgram {
+  void operator()(nvrtcProgram program) const { nvrtc().nvrtcDestroyProgram(&program); }
+};
+using Program = std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, DestroyProgram>;
+
+Program program_of(const std::string& text) {
+  nvrtcProgram program = nullptr;
+  const nvrtcResult result = nvrtc().nvrtcCreateProgram(&program, text.c_str(), "kernel.cu", 0, nullptr, nullptr);
+  if (result != NVRTC_SUCCESS) throw failure(std::string("NVRTC cannot start: ") + nvrtc().nvrtcGetErrorString(result));
+  return Program(program);
+}
+
+template <class GetSize, class Get>
+std::string output_of(const Program& program, GetSize get_size, Get get) {
+  std::size_t size = 0;
+  get_size(program.get(), &size);
+  std::string output(size, '\0');
+  if (size > 0) get(program.get(), output.data());
+  return output;
+}
+
+/// The largest number that stands right before `unit` in the log.
+int largest_before(std::string_view log, std::string_view unit) {
+  int largest = 0;
+  for (auto end = log.find(unit); end != std::string_view::npos; end = log.find(unit, end + 1)) {
+    int value = 0;
+    std::from_chars(log.data() + log.rfind(' ', end - 1) + 1, log.data() + end, value);
+    largest = std::max(largest, value);
+  }
+  return largest;
+}
+
+constexpr std::string_view dropped_feature = "(C75";
+
+}  // namespace
+
+std::string Compiled::reason() const {
+  std::size_t at = 0;
+  for (const std::string_view mark : {std::string_view("error"), dropped_feature}) {
+    if (const auto found = log.find(mark); found != std::string::npos) {
+      at = log.rfind('\n', found) + 1;
+      break;
+    }
+  }
+  return log.substr(at, log.find('\n', at) - at);
+}
+
+Compiled compile(const Source& source) {
+  const Program program = program_of(source.flattened());
+  const std::string architecture = "--gpu-architecture=" + source.architecture;
+  // NVRTC's own cache would drop the log of ptxas, and load the driver.
+  const std::array options{architecture.c_str(), "--std=c++20", "-default-device",
+                           "--fmad=false",       "--no-cache",  "--ptxas-options=-v"};
+  const nvrtcResult result = nvrtc().nvrtcCompileProgram(program.get(), options.size(), options.data());
+
+  Compiled compiled{.log = output_of(program, nvrtc().nvrtcGetProgramLogSize, nvrtc().nvrtcGetProgramLog)};
+  std::erase(compiled.log, '\0');
+  if (result == NVRTC_ERROR_INVALID_OPTION || result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
+    throw failure("NVRTC " + nvrtc_version() + " cannot compile for " + source.architecture + " (" + compiled.reason() +
+                  "); it needs a complete CUDA 13 installation and a GPU from sm_75 up");
+  if (result != NVRTC_SUCCESS && compiled.log.empty()) compiled.log = nvrtc().nvrtcGetErrorString(result);
+  if (result != NVRTC_SUCCESS || compiled.log.find(dropped_feature) != std::string::npos) return compiled;
+
+  compiled.status = Compiled::Status::ok;
+  compiled.cubin = output_of(program, nvrtc().nvrtcGetCUBINSize, nvrtc().nvrtcGetCUBIN);
+  compiled.registers = largest_before(compiled.log, " registers");
+  compiled.spill_bytes = largest_before(compiled.log, " bytes spill stores");
+  return compiled;
+}
+
+std::string nvrtc_version() { return nvrtc().version(); }
+
+std::optional<std::string> installed_version() {
+  constexpr int last_minor = 20;
+  std::error_code ignored;
+  for (const auto& folder : toolkit_folders("TILETUNE_NVRTC")) {
+    if (folder.empty() || !std::filesystem::exists(folder / "libnvrtc.so.13", ignored)) continue;
+    for (int minor = last_minor; minor >= 0; --minor) {
+      std::string version = "13." + std::to_string(minor);
+      if (std::filesystem::exists(folder / ("libnvrtc-builtins.so." + version), ignored)) return version;
+    }
+    break;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tiletune::compile

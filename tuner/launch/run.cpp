@@ -1,0 +1,139 @@
+#include "tuner/launch/run.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "support/error.hpp"
+#include "support/integers.hpp"
+#include "support/names.hpp"
+#include "tuner/launch/region.hpp"
+
+namespace tiletune::launch {
+namespace {
+
+/// Fills the slots of each launch of one call, and hands it to the backend.
+class Runner {
+ public:
+  Runner(const Plan& plan, const Signature& signature, const Call& call, Backend& backend)
+      : plan_(plan), signature_(signature), call_(call), backend_(backend) {}
+
+  void run(const std::vector<Launch>& launches) {
+    for (const Launch& launch : launches) {
+      if (launch.grid.x == 0 || launch.grid.y == 0 || launch.grid.z == 0) continue;
+      constexpr std::size_t largest_argument_bytes = 32764;
+      if (launch.argument.size() > largest_argument_bytes)
+        throw failure("the argument of " + launch.entry + " is too large; this is a bug in its family");
+      alignas(128) std::byte argument[largest_argument_bytes];
+      std::ranges::copy(launch.argument, reinterpret_cast<std::uint8_t*>(argument));
+      for (const Slot& slot : launch.slots)
+        std::visit([&](const auto& value) { fill(value, argument + slot.offset); }, slot.value);
+      backend_.launch(launch, argument);
+    }
+  }
+
+  void swap_buffers() { swapped_ = !swapped_; }
+
+ private:
+  template <class T>
+  static void put(const T& value, std::byte* place) {
+    std::memcpy(place, &value, sizeof value);
+  }
+
+  /// Without its offset. Null for an operand that this call does not touch, whatever the caller gave.
+  [[nodiscard]] std::byte* origin_of(const slot::Pointer& pointer) const {
+    if (pointer.operand == slot::Pointer::workspace) return static_cast<std::byte*>(call_.workspace.data);
+    if (!is_touched(signature_, call_, pointer.operand)) return nullptr;
+    const Buffer& buffer = call_.buffers[pointer.operand];
+    const bool has_two = signature_.operands[pointer.operand].access == Access::update;
+    return static_cast<std::byte*>(has_two && pointer.spare != swapped_ ? buffer.spare : buffer.current);
+  }
+
+  [[nodiscard]] std::byte* address_of(const slot::Pointer& pointer) const {
+    std::byte* origin = origin_of(pointer);
+    return origin == nullptr ? nullptr : origin + pointer.offset_bytes;
+  }
+
+  [[nodiscard]] std::int64_t size() const { return call_.size.value_or(signature_.range.value_or(0).max); }
+
+  [[nodiscard]] std::int64_t stride_bytes_of(int operand, int axis) const {
+    return axis_in_call(signature_, call_, operand, axis).stride * size_of(signature_.operands[operand].type);
+  }
+
+  void fill(const slot::Pointer& pointer, std::byte* place) const { put(address_of(pointer), place); }
+  void fill(const slot::Size& /*size*/, std::byte* place) const { put(size(), place); }
+
+  void fill(const slot::Scalar& scalar, std::byte* place) const {
+    const double value = call_.scalars[scalar.index];
+    scalar.type == Type::f64 ? put(value, place) : put(static_cast<float>(value), place);
+  }
+
+  void fill(const slot::Stride& stride, std::byte* place) const {
+    put(axis_in_call(signature_, call_, stride.operand, stride.axis).stride, place);
+  }
+
+  /// The map of an untouched or empty tensor cannot be encoded, and is left as the Plan has it.
+  void fill(const slot::TensorMap& map, std::byte* place) const {
+    TensorView view{.base = address_of(map.base),
+                    .type = map.type,
+                    .rank = map.axes.size(),
+                    .swizzle_bytes = map.swizzle_bytes,
+                    .round_to_tf32 = map.round_to_tf32};
+    if (view.base == nullptr) return;
+    for (std::size_t index = 0; index < view.rank; ++index) {
+      const slot::TensorMap::Axis& axis = map.axes[index];
+      view.extents.at(index) = axis.ranged && call_.size ? *call_.size : axis.extent;
+      view.box[index] = axis.box;
+      if (view.extents[index] == 0) return;
+      if (index == 0) {
+        view.stride_bytes[0] = size_of(map.type);
+      } else if (view.extents[index] == 1) {
+        view.stride_bytes[index] = round_up(view.stride_bytes[index - 1] * view.extents[index - 1], 16U);
+      } else {
+        const bool from_call = axis.operand_axis >= 0;
+        view.stride_bytes[index] = from_call ? stride_bytes_of(map.base.operand, axis.operand_axis) : axis.stride_bytes;
+      }
+    }
+    backend_.encode(view, place);
+  }
+
+  void fill(const slot::Texture& texture, std::byte* place) const {
+    const std::byte* origin = origin_of(texture.base);
+    if (origin == nullptr) return;
+    TextureRange range{origin, origin, address_of(texture.base), texture.texel_bytes};
+    if (texture.base.operand == slot::Pointer::workspace) {
+      range.end += plan_.workspace_bytes;
+    } else {
+      const Region region = region_of(signature_, call_, texture.base.operand, nullptr);
+      range.begin += region.begin;
+      range.end += region.end();
+    }
+    put(backend_.bind(range), place);
+  }
+
+  const Plan& plan_;
+  const Signature& signature_;
+  const Call& call_;
+  Backend& backend_;
+  bool swapped_ = false;
+};
+
+}  // namespace
+
+void run(const Plan& plan, const Signature& signature, const Call& call, Backend& backend) {
+  run(plan, signature, call, schedule(plan, call.steps), backend);
+}
+
+void run(const Plan& plan, const Signature& signature, const Call& call, std::span<const Repeat> passes,
+         Backend& backend) {
+  if (is_empty(signature, call)) return;
+  Runner runner(plan, signature, call, backend);
+  runner.run(plan.setup);
+  for (const Repeat& repeat : passes) {
+    for (std::int64_t done = 0; done < repeat.count; ++done) {
+      runner.run(plan.passes[repeat.pass].launches);
+      runner.swap_buffers();
+    }
+  }
+}
+
+}  // namespace tiletune::launch

@@ -1,0 +1,54 @@
+#include "tuner/launch/workspace.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "support/error.hpp"
+#include "tuner/launch/driver.hpp"
+
+namespace tiletune::launch {
+namespace {
+
+/// The device's default pool gives its memory back at every synchronisation, and its settings are the application's.
+CUmemoryPool pool_of(int device) {
+  static std::mutex mutex;
+  static auto& pools = *new std::map<int, CUmemoryPool>;
+  const std::scoped_lock lock(mutex);
+  if (const auto found = pools.find(device); found != pools.end()) return found->second;
+
+  constexpr std::string_view doing = "making a pool for workspace (a call may bring its own instead)";
+  const CaptureExemption exemption;
+  CUmemPoolProps properties{.allocType = CU_MEM_ALLOCATION_TYPE_PINNED};
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = device;
+  CUmemoryPool pool = nullptr;
+  require(driver().cuMemPoolCreate(&pool, &properties), doing);
+  cuuint64_t kept_bytes = cuuint64_t{4} << 30;
+  require(driver().cuMemPoolSetAttribute(pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &kept_bytes), doing);
+  return pools[device] = pool;
+}
+
+}  // namespace
+
+WorkspaceLease::WorkspaceLease(const Workspace& callers, std::int64_t bytes, int device, Stream stream)
+    : workspace_(callers), stream_(stream) {
+  const auto needed = static_cast<std::size_t>(bytes);
+  if (needed == 0) return;
+  if (callers.data == nullptr) {
+    CUdeviceptr address = 0;
+    require(driver().cuMemAllocFromPoolAsync(&address, needed, pool_of(device), stream), "allocating workspace");
+    workspace_ = {reinterpret_cast<void*>(address), needed};
+    allocated_ = true;
+  } else if (callers.bytes < needed) {
+    throw bad_input("the workspace has " + std::to_string(callers.bytes) + " bytes, but this kernel needs " +
+                    std::to_string(needed) + "; give workspace_bytes(), or none");
+  } else if (reinterpret_cast<std::uintptr_t>(callers.data) % 256 != 0) {
+    throw bad_input("the workspace is not aligned to 256 bytes; align it, or give none");
+  }
+}
+
+WorkspaceLease::~WorkspaceLease() {
+  if (allocated_) driver().cuMemFreeAsync(reinterpret_cast<CUdeviceptr>(workspace_.data), stream_);
+}
+
+}  // namespace tiletune::launch

@@ -1,0 +1,1 @@
+tiletune_program(tiletune-worker FOLDERS worker LINKS tiletune_compile)
