@@ -20,9 +20,6 @@ enum class Access {
   write,  ///< The file and its folder are made if they are missing.
 };
 
-/// Whether a variant was made from today's templates. The database cannot know.
-using IsCurrent = std::function<bool(const Variant&)>;
-
 /// The tuning database: one SQLite file, which many threads and processes may use at once.
 /// Each write is one transaction, with a sync to disk, so pass trials and binaries in batches.
 class Database {

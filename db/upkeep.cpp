@@ -1,0 +1,169 @@
+#include "db/upkeep.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "db/tables.hpp"
+#include "support/hash.hpp"
+
+namespace tiletune::db {
+namespace {
+
+/// The lesser rank is the better winner. Every member takes part, so that only equal winners tie.
+auto rank(const Winner& winner, const IsCurrent& is_current) {
+  return std::tuple(!winner.measured(), !is_current(winner.variant), winner.time_us, !winner.finished,
+                    !winner.comparison, winner.variant, winner.source_hash, winner.tuning_s, winner.comparison);
+}
+
+/// Equal keys may come with specs that differ in what does not matter. Keeping the least makes merges commute.
+void merge_problem(Connection& into, const Problem& problem) {
+  into.run("UPDATE problems SET spec = ?1 WHERE id = ?2 AND spec > ?1", problem.spec, insert_problem(into, problem));
+}
+
+void merge_devices(Connection& into, Connection& from) {
+  for (Rows rows = from.query("SELECT key, architecture, target, evidence, probe FROM devices"); rows.next();) {
+    const Device device{rows.text(), static_cast<int>(rows.integer()), rows.text()};
+    const std::int64_t evidence = rows.integer();
+    into.run(
+        "UPDATE devices SET evidence = ?1, target = ?2, probe = ?3 "
+        "WHERE id = ?4 AND (evidence, target, probe) < (?1, ?2, ?3)",
+        evidence, device.target, rows.text(), insert_device(into, device, Evidence::assumed));
+  }
+}
+
+void merge_trials(Connection& into, Connection& from, const Entry& entry) {
+  const Id id = insert_entry(into, entry.problem, entry.device, Evidence::assumed);
+  Rows rows = from.query(
+      "SELECT family, config, template_hash, compiler, position, status, time_us, message, elapsed_s FROM trials "
+      "JOIN variants ON variants.id = variant WHERE entry = ?",
+      find_entry(from, entry.problem.key, entry.device.key));
+  while (rows.next()) {
+    const Id variant = insert_variant(into, read_variant(rows));
+    const std::tuple values{rows.integer(), rows.text(), rows.optional_real(), rows.text(), rows.real()};
+    const auto& [position, status, time_us, message, elapsed_s] = values;
+    into.run(
+        "INSERT INTO trials VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (entry, variant) "
+        "DO UPDATE SET position = ?3, status = ?4, time_us = ?5, message = ?6, elapsed_s = ?7 "
+        "WHERE (ifnull(?5, -1), ?4, ?6, ?7, ?3) < (ifnull(time_us, -1), status, message, elapsed_s, position)",
+        id, variant, position, status, time_us, message, elapsed_s);
+  }
+}
+
+void merge_binaries(Database& database, const Database& source) {
+  for (Rows rows = connection_of(source).query("SELECT source_hash, compiler FROM binaries"); rows.next();) {
+    const std::string source_hash = rows.text();
+    const std::string compiler = rows.text();
+    const std::optional<Binary> offered = source.binary(source_hash, compiler);
+    const std::optional<Binary> stored = database.binary(source_hash, compiler);
+    if (offered && (!stored || offered->image < stored->image)) store_binary(connection_of(database), *offered);
+  }
+}
+
+/// A miss stands unless some database has met it, whichever came first.
+void merge_misses(Database& database, const Database& source) {
+  for (const Device& device : source.devices()) {
+    for (const Problem& problem : source.misses(device.key)) {
+      merge_problem(connection_of(database), problem);
+      database.put_miss(problem, device);
+    }
+  }
+  connection_of(database).run(
+      "DELETE FROM misses WHERE entry IN (SELECT entry FROM winners WHERE time_us IS NOT NULL AND finished)");
+}
+
+void drop_unused_rows(Connection& connection) {
+  connection.script(R"sql(
+    DELETE FROM variants WHERE id NOT IN (SELECT variant FROM trials UNION SELECT variant FROM winners);
+    DELETE FROM entries WHERE id NOT IN
+      (SELECT entry FROM trials UNION SELECT entry FROM winners UNION SELECT entry FROM misses);
+    DELETE FROM names WHERE problem NOT IN (SELECT problem FROM entries);
+    DELETE FROM problems WHERE id NOT IN (SELECT problem FROM entries);
+  )sql");
+}
+
+}  // namespace
+
+std::vector<std::string> check(const Database& database) {
+  Connection& connection = connection_of(database);
+  return connection.read([&] {
+    std::vector<std::string> faults;
+    for (Rows rows = connection.query("PRAGMA integrity_check(20)"); rows.next();) faults.push_back(rows.text());
+    std::erase(faults, "ok");
+    for (std::string& fault : faults) std::ranges::replace(fault, '\n', ' ');
+    if (!faults.empty()) return faults;  // Nothing else can be read with confidence.
+
+    Rows dangling = connection.query(R"(SELECT DISTINCT "table", parent FROM pragma_foreign_key_check)");
+    while (dangling.next()) {
+      const std::string table = dangling.text();
+      faults.push_back(fmt::format("some {} refer to {} that are missing", table, dangling.text()));
+    }
+    if (connection.integer("SELECT 1 WHERE rtreecheck('places') != 'ok' OR (SELECT count(*) FROM places) != "
+                           "(SELECT count(*) FROM winners WHERE time_us IS NOT NULL)")) {
+      faults.emplace_back("the index of nearest shapes does not match the winners");
+    }
+    for (Rows rows = connection.query("SELECT source_hash, image, image_hash FROM binaries"); rows.next();) {
+      const std::string source_hash = rows.text();
+      const std::string actual_hash = hash_text(rows.text());
+      if (actual_hash != rows.text()) {
+        faults.push_back(fmt::format("binary {} does not match its hash, so it will be compiled again", source_hash));
+      }
+    }
+    return faults;
+  });
+}
+
+std::int64_t merge_winners(Database& database, std::span<const Entry> entries, const IsCurrent& is_current) {
+  std::int64_t taken = 0;
+  database.atomically([&] {
+    for (const Entry& entry : entries) {
+      merge_problem(connection_of(database), entry.problem);
+      if (!entry.winner) continue;
+      const std::optional<Winner> stored = database.winner(entry.problem.key, entry.device.key);
+      if (stored && rank(*stored, is_current) <= rank(*entry.winner, is_current)) continue;
+      database.put_winner(entry.problem, entry.device, *entry.winner);
+      ++taken;
+    }
+  });
+  return taken;
+}
+
+std::int64_t merge(Database& database, const Database& source, const IsCurrent& is_current) {
+  Connection& into = connection_of(database);
+  Connection& from = connection_of(source);
+  std::int64_t taken = 0;
+  into.write([&] {
+    from.read([&] {
+      const std::vector<Entry> entries = source.entries();
+      merge_devices(into, from);
+      taken = merge_winners(database, entries, is_current);
+      for (const Entry& entry : entries) merge_trials(into, from, entry);
+      merge_binaries(database, source);
+      merge_misses(database, source);
+    });
+  });
+  return taken;
+}
+
+Pruned prune(Database& database, const IsCurrent& keeps_trial) {
+  Connection& connection = connection_of(database);
+  Pruned pruned;
+  connection.write([&] {
+    connection.script("CREATE TEMP TABLE rejected (variant INTEGER PRIMARY KEY)");
+    for (Rows rows = connection.query("SELECT family, config, template_hash, compiler, id FROM variants");
+         rows.next();) {
+      if (!keeps_trial(read_variant(rows))) connection.run("INSERT INTO rejected VALUES (?)", rows.integer());
+    }
+    pruned.trials = connection.run("DELETE FROM trials WHERE variant IN rejected");
+    connection.script("DROP TABLE rejected");
+    pruned.binaries = connection.run(
+        "DELETE FROM binaries WHERE (source_hash, compiler) NOT IN "
+        "(SELECT source_hash, compiler FROM winners JOIN variants ON variants.id = variant)");
+    drop_unused_rows(connection);
+  });
+  connection.script("VACUUM");
+  return pruned;
+}
+
+}  // namespace tiletune::db
