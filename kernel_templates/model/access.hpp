@@ -23,7 +23,7 @@ int shared_cycles(const WarpAddresses& addresses, int width_bytes);
 double conflict_ways(const WarpAddresses& addresses, int width_bytes);
 
 /// The 32-byte sectors that a global access touches.
-int sectors(const WarpAddresses& addresses, int width_bytes);
+int sectors(const WarpAddresses& addresses);
 
 /// The fraction of those sectors' bytes that some lane asked for.
 double sector_use(const WarpAddresses& addresses, int width_bytes);

@@ -1,0 +1,18 @@
+add_subdirectory(plan)
+
+# NVRTC sees the device code, and the headers that host and device share.
+file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.cuh *geometry.hpp *arguments.hpp)
+list(APPEND embedded support/integers.hpp)
+list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE embedded_paths)
+add_custom_command(
+  OUTPUT embedded_files.inc
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} "-DFILES=${embedded}" -DOUTPUT=embedded_files.inc
+          -P ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
+  DEPENDS ${embedded_paths} ${PROJECT_SOURCE_DIR}/cmake/EmbedFiles.cmake
+  VERBATIM)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/kernel_templates/plan/")
+tiletune_library(kernel_templates SOURCES ${sources} embedded_files.inc
+                 LINKS tiletune_plan tiletune_search fmt::fmt nlohmann_json::nlohmann_json)
+target_include_directories(tiletune_kernel_templates PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,89 @@
+#include "kernel_templates/model/estimate.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace tiletune::model {
+namespace {
+
+constexpr double issues_per_cycle = 4;
+/// What one SM can draw from L2, however idle the others are.
+constexpr double l2_bytes_per_sm_cycle = 60;
+/// Each spilled register adds this fraction to the instructions and to the L1 traffic.
+constexpr double cost_of_a_spill = 0.012;
+
+struct Limit {
+  double time_us = 0;
+  std::string_view name;
+};
+
+/// Resources overlap, but never perfectly: a norm is a maximum that lets close seconds count.
+template <std::size_t N>
+Limit combined(const Limit (&limits)[N]) {
+  double sum = 0;
+  for (const Limit& limit : limits) sum += std::pow(limit.time_us, 6);
+  return {std::pow(sum, 1.0 / 6), std::ranges::max(limits, {}, &Limit::time_us).name};
+}
+
+/// The time of `blocks` blocks that all run at once, spread evenly over `sms` SMs.
+Limit wave_time(const Target& target, const Demand& demand, double blocks, double sms, int spilled) {
+  const Rates& rates = target.rates;
+  const double cycles_per_us = rates.clock_ghz * 1e3;
+  const double together = std::ceil(blocks / sms);  // on the busiest SM
+  const double sm_share = together / demand.blocks, gpu_share = blocks / demand.blocks;
+
+  const double warps = together * std::ceil(demand.block.threads / 32.0);
+  const double busy = std::sqrt(std::min(1.0, warps / demand.warps_to_fill)) * std::min(1.0, std::sqrt(warps / 4));
+  const double spill_factor = 1 + cost_of_a_spill * spilled;
+  const double sm_flops_per_us = rates.peak_tflops(demand.unit) * 1e6 / target.sm_count * demand.unit_efficiency;
+
+  // Little's law: a block's loads take one latency for each batch that it keeps in flight.
+  const double miss_rate = std::min(1.0, demand.dram_bytes / std::max(1.0, demand.l2_bytes));
+  const double latency_us = std::lerp(rates.l2_latency_cycles, rates.dram_latency_cycles, miss_rate) / cycles_per_us;
+  const double batches = demand.bytes_in_flight > 0 ? demand.l2_bytes / demand.blocks / demand.bytes_in_flight : 0;
+
+  Limit limit = combined({
+      {demand.flops * sm_share / sm_flops_per_us / busy, "arithmetic"},
+      {demand.instructions * spill_factor * sm_share / issues_per_cycle / cycles_per_us / busy, "instruction issue"},
+      {demand.shared_cycles * spill_factor * sm_share / cycles_per_us, "shared memory"},
+      {demand.l2_bytes * std::max(gpu_share / (rates.l2_gb_s * 1e3), sm_share / l2_bytes_per_sm_cycle / cycles_per_us),
+       "L2"},
+      {demand.dram_bytes * gpu_share / (rates.dram_gb_s * 1e3), "DRAM"},
+      {batches * latency_us, "memory latency"},
+  });
+  limit.time_us += demand.block_latency_us / together;
+  return limit;
+}
+
+}  // namespace
+
+Estimate predict(const Target& target, const Demand& demand) {
+  Estimate estimate{.demand = demand};
+  estimate.demand.blocks = std::max<std::int64_t>(1, demand.blocks);
+  estimate.spilled_registers = std::max(0, demand.block.registers - demand.register_limit);
+  Block block = demand.block;
+  block.registers -= estimate.spilled_registers;
+  estimate.occupancy = occupancy(target, block);
+
+  const double resident = std::max(1, estimate.occupancy.resident_blocks);
+  const double sms = resident / std::max(1, estimate.occupancy.blocks_per_sm);
+  const auto blocks = static_cast<double>(estimate.demand.blocks);
+  estimate.waves = blocks / resident;
+  const double full_waves = std::floor(estimate.waves), last_blocks = blocks - full_waves * resident;
+
+  const auto wave = [&](double count) {
+    return wave_time(target, estimate.demand, count, sms, estimate.spilled_registers);
+  };
+  const Limit full = full_waves > 0 ? wave(resident) : Limit{}, last = last_blocks > 0 ? wave(last_blocks) : Limit{};
+  const double busy_us = full_waves * full.time_us + last.time_us;
+  estimate.bound = demand.extra_us > busy_us ? "launch" : full_waves > 0 ? full.name : last.name;
+  estimate.time_us = (busy_us + demand.extra_us) / demand.steps;
+  return estimate;
+}
+
+double launch_us(const Target& target, bool overlaps_previous) {
+  return overlaps_previous && target.architecture >= 90 ? 1.0 : 2.0;
+}
+
+}  // namespace tiletune::model

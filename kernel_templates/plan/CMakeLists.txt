@@ -1,0 +1,1 @@
+tiletune_library(plan LINKS tiletune_support)
