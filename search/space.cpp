@@ -71,7 +71,7 @@ std::optional<Config> Space::draw(Random& random) const {
 }
 
 std::vector<Config> Space::configs(std::size_t limit, std::uint64_t seed) const {
-  constexpr std::size_t cheap_to_list = 100'000;
+  constexpr std::size_t cheap_to_list = 8192;
   constexpr std::size_t most_visits = 200'000'000;
   Enumeration found{.limit = std::max(limit, cheap_to_list), .visits_left = most_visits};
   Config config;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tiletune/error.hpp"
 #include "tuner/engine/records.hpp"
 
 namespace tiletune::engine {
@@ -43,5 +44,11 @@ std::vector<Blueprint> predict(const Problem& problem, const Target& target, std
 
 /// Throws bad_input, with a suggestion.
 const FamilyEntry& family_named(std::string_view name, Registry registry = families());
+
+/// The family's estimate, kept positive and finite so that it can be ranked.
+double expected_step_us(const Family& family, const search::Config& config);
+
+/// The error for a problem that has no valid config.
+Error unserved(const Problem& problem, const Target& target, Registry registry);
 
 }  // namespace tiletune::engine

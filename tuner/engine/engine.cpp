@@ -1,0 +1,181 @@
+#include "tuner/engine/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "search/strategy.hpp"
+#include "support/error.hpp"
+#include "tuner/engine/finals.hpp"
+#include "tuner/engine/tuning.hpp"
+
+namespace tiletune::engine {
+namespace {
+
+/// The model's best config that compiles without spilling much, which is the one thing that it cannot foresee.
+Blueprint buildable_prediction(Workshop& workshop, const Problem& problem, Registry registry) {
+  constexpr std::size_t considered = 8, at_once = 2;
+  constexpr int harmless_spill_bytes = 64;
+  const std::vector<Blueprint> guesses = predict(problem, workshop.target, considered, registry);
+  const Blueprint* best = nullptr;
+  int least_spill_bytes = 0;
+  std::string reason;
+  for (std::size_t first = 0; first < guesses.size(); first += at_once) {
+    const auto group = std::span(guesses).subspan(first, std::min(at_once, guesses.size() - first));
+    const std::vector<compile::Compiled> results = workshop.binaries.build(group);
+    for (std::size_t i = 0; i < group.size(); ++i) {
+      if (!results[i].ok()) {
+        reason = fmt::format("{} {}: {}", group[i].family, group[i].config, results[i].reason());
+      } else if (results[i].spill_bytes <= harmless_spill_bytes) {
+        return group[i];
+      } else if (best == nullptr || results[i].spill_bytes < least_spill_bytes) {
+        best = &group[i];
+        least_spill_bytes = results[i].spill_bytes;
+      }
+    }
+  }
+  if (best != nullptr) return *best;
+  throw failure(fmt::format("none of the model's {} best candidates compiles ({}); check that NVRTC supports {}",
+                            guesses.size(), reason, workshop.target.name));
+}
+
+Result tune_by_predicting(Workshop& workshop, Ledger& ledger, const Problem& problem, const TuneOptions& options) {
+  const Blueprint choice = buildable_prediction(workshop, problem, registry_for(workshop, options));
+  const db::Winner winner{choice.variant(workshop.binaries.compiler()), choice.source.hash()};
+  const std::optional<db::Winner> stored = workshop.database.winner(problem.key, workshop.target.key());
+  Result result{.winner = ledger.crown(winner), .reused = stored && stored->variant == winner.variant};
+  if (stored && stored->measured()) {
+    result.reused = false;
+    result.warnings.emplace_back(
+        "the stored measurement is from another template or compiler, and a prediction does not replace it; tune on a "
+        "GPU to renew it");
+  }
+  return result;
+}
+
+/// Whether the options ask for more than a finished winner answers.
+bool wants_more(const TuneOptions& options) {
+  return options.force || options.trials || options.strategy == "exhaustive" || !options.family.empty();
+}
+
+}  // namespace
+
+double default_budget_s(const Problem& problem) { return std::holds_alternative<Stencil>(problem.spec) ? 30 : 10; }
+
+void check(const TuneOptions& options, Registry registry) {
+  search::check_strategy_name(options.strategy);
+  if (!options.family.empty()) family_named(options.family, registry);
+  if (options.budget_s && !(*options.budget_s > 0))
+    throw bad_input("the budget is not positive; give a time such as 10s");
+  if (options.trials == 0U) throw bad_input("the number of trials is 0; give at least 1");
+}
+
+struct Engine::State {
+  Workshop workshop;
+  Lookahead lookahead{workshop};
+
+  [[nodiscard]] std::optional<Blueprint> blueprint_of(const Problem& problem, const db::Winner& winner) const {
+    return adapt(problem, workshop.target, winner.variant, workshop.registry);
+  }
+
+  /// Nothing if the family's host side has changed, so that the config is gone or stands for other code.
+  [[nodiscard]] std::optional<Blueprint> intact_blueprint(const Problem& problem, const db::Winner& winner) const {
+    std::optional<Blueprint> stored = blueprint_of(problem, winner);
+    return stored && stored->source.hash() == winner.source_hash ? stored : std::nullopt;
+  }
+
+  /// Spares the cores a head start on a problem that needs no search.
+  bool is_settled(const Problem& problem) {
+    const auto winner = workshop.database.winner(problem.key, workshop.target.key());
+    return winner && winner->measured() && winner->finished && workshop.is_current(winner->variant);
+  }
+
+  /// The incumbent, if it is all that can be had or is asked for. Its binary is restored if it was pruned.
+  std::optional<Result> reuse(Ledger& ledger, const Problem& problem, const TuneOptions& options) {
+    const std::optional<db::Winner>& incumbent = ledger.incumbent();
+    if (!incumbent || (workshop.worker && (!incumbent->finished || wants_more(options)))) return std::nullopt;
+    const std::optional<Blueprint> stored = intact_blueprint(problem, *incumbent);
+    if (!stored || !workshop.binaries.build({&*stored, 1}).front().ok()) return std::nullopt;
+    ledger.save();
+    return Result{.winner = incumbent, .reused = true};
+  }
+};
+
+Engine::Engine(db::Database& database, Target target, std::unique_ptr<measure::Worker> worker, EngineOptions options)
+    : state_(new State{{database, std::move(target), options.registry, std::move(worker), {database, options.pool}}}) {}
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+const Target& Engine::target() const { return state_->workshop.target; }
+measure::Worker* Engine::worker() const { return state_->workshop.worker.get(); }
+
+Result Engine::tune(const Job& job, const TuneOptions& options, const OnProgress& on_progress,
+                    const Problem* upcoming) {
+  Workshop& workshop = state_->workshop;
+  check(options, workshop.registry);
+  Ledger ledger(workshop, job);
+  Result result;
+  if (auto reused = state_->reuse(ledger, job.problem, options)) {
+    result = std::move(*reused);
+  } else if (!workshop.worker) {
+    result = tune_by_predicting(workshop, ledger, job.problem, options);
+  } else {
+    const bool outdated = ledger.incumbent() && !state_->intact_blueprint(job.problem, *ledger.incumbent());
+    if (options.force || outdated) ledger.start_again();
+    if (upcoming != nullptr && !options.force && state_->is_settled(*upcoming)) upcoming = nullptr;
+    result = tune_by_measuring(workshop, state_->lookahead, ledger, job.problem, options, on_progress, upcoming);
+  }
+  if (const auto chosen = result.winner ? state_->blueprint_of(job.problem, *result.winner) : std::nullopt) {
+    result.workspace_bytes = chosen->plan.workspace_bytes;
+  }
+  result.trials = ledger.trials().size();
+  result.failures = ledger.failures();
+  result.elapsed_s = ledger.elapsed_s();
+  return result;
+}
+
+Benchmark Engine::bench(const Problem& problem) {
+  Workshop& workshop = state_->workshop;
+  if (!workshop.worker) throw failure("a benchmark needs a GPU; run it on a machine that has one");
+  const std::optional<db::Winner> stored = workshop.database.winner(problem.key, target().key());
+  std::optional<Blueprint> chosen =
+      stored && stored->measured() ? state_->blueprint_of(problem, *stored) : std::nullopt;
+  const Origin origin = !chosen                                ? Origin::predicted
+                        : workshop.is_current(stored->variant) ? Origin::measured
+                                                               : Origin::nearest;
+  if (!chosen) chosen = buildable_prediction(workshop, problem, workshop.registry);
+  const compile::Compiled compiled = build({&*chosen, 1}).front();
+  const std::string name = chosen->family + " " + chosen->config;
+  if (!compiled.ok())
+    throw failure(fmt::format("{} does not compile ({}); tune with --force", name, compiled.reason()));
+
+  workshop.worker->set_problem(problem);
+  Referee referee(*workshop.worker);
+  const measure::Candidate candidate{compiled.cubin, chosen->plan};
+  const measure::Race race = referee.race({&candidate, 1}, {.rounds = 15, .baseline = true, .sample_us = 2000});
+  const measure::Lane& lane = race.lanes.front();
+  if (!lane.ok()) {
+    throw failure(fmt::format("{} failed ({}: {}); tune with --force", name, label(lane.status), lane.detail));
+  }
+
+  Benchmark benchmark{origin, chosen->family,    chosen->config, chosen->plan.workspace_bytes, lane.median_us(),
+                      {},     referee.warnings()};
+  if (!race.baseline || !race.baseline->ok()) {
+    benchmark.warnings.push_back("no baseline" + (race.baseline ? ": " + race.baseline->detail : ""));
+    return benchmark;
+  }
+  benchmark.comparison = {race.baseline->detail, benchmark.time_us, race.baseline->median_us()};
+  if (origin == Origin::measured && workshop.database.writable() && !referee.contended()) {
+    workshop.database.put_comparison(problem.key, target().key(), stored->variant, *benchmark.comparison);
+  }
+  return benchmark;
+}
+
+std::vector<compile::Compiled> Engine::build(std::span<const Blueprint> blueprints) {
+  std::vector<compile::Compiled> results = state_->workshop.binaries.build(blueprints);
+  state_->workshop.binaries.save_with({});
+  return results;
+}
+
+}  // namespace tiletune::engine

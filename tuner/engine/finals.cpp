@@ -1,0 +1,142 @@
+#include "tuner/engine/finals.hpp"
+
+#include <algorithm>
+#include <set>
+#include <thread>
+#include <tuple>
+
+#include "search/race.hpp"
+#include "search/statistics.hpp"
+
+namespace tiletune::engine {
+namespace {
+
+constexpr std::size_t most_finalists = 10;
+constexpr double finalist_ratio = 1.08;  // Of the best quick time.
+constexpr measure::RaceOptions heat{.rounds = 5, .sample_us = 1000};
+constexpr int most_heats = 5;
+
+struct Finalist {
+  db::Variant variant;
+  Blueprint blueprint;
+  measure::Candidate candidate{};
+  bool is_incumbent = false;
+  std::vector<double> times_us{};
+  search::Standing standing{};
+};
+
+/// Those in `passed` are left out, and the chosen are added to it.
+std::vector<Finalist> choose_finalists(Workshop& workshop, const Problem& problem, const Ledger& ledger,
+                                       std::set<db::Variant>& passed) {
+  std::vector<db::Variant> variants;
+  if (ledger.incumbent() && passed.insert(ledger.incumbent()->variant).second) {
+    variants.push_back(ledger.incumbent()->variant);
+  }
+  std::optional<double> best_us;
+  for (const db::Trial& trial : ledger.ranking()) {
+    if (variants.size() == most_finalists || (best_us && *trial.time_us > finalist_ratio * *best_us)) break;
+    if (!passed.insert(trial.variant).second) continue;
+    variants.push_back(trial.variant);
+    if (!best_us) best_us = trial.time_us;
+  }
+
+  std::vector<Finalist> finalists;
+  for (const db::Variant& variant : variants) {
+    const auto adapted = adapt(problem, workshop.target, variant, workshop.registry);
+    if (!adapted) continue;
+    compile::Compiled compiled = std::move(workshop.binaries.build({&*adapted, 1}).front());
+    if (!compiled.ok()) continue;
+    finalists.push_back({variant,
+                         *adapted,
+                         {std::move(compiled.cubin), adapted->plan},
+                         ledger.incumbent() && ledger.incumbent()->variant == variant});
+  }
+  return finalists;
+}
+
+/// Runs a few more rounds, and drops the finalists that fail or are beaten.
+void run_heat(std::vector<Finalist>& finalists, Ledger& ledger, Referee& referee) {
+  std::vector<measure::Candidate> candidates(finalists.size());
+  std::ranges::transform(finalists, candidates.begin(), &Finalist::candidate);
+  const measure::Race race = referee.race(candidates, heat);
+
+  std::vector<Finalist> sound;
+  std::vector<std::vector<double>> lanes;
+  for (std::size_t i = 0; i < finalists.size(); ++i) {
+    const measure::Lane& lane = race.lanes[i];
+    if (!lane.ok()) {
+      ledger.record(finalists[i].variant, {.status = lane.status, .detail = lane.detail});
+      continue;
+    }
+    std::ranges::copy(lane.times_us, std::back_inserter(finalists[i].times_us));
+    lanes.push_back(finalists[i].times_us);
+    sound.push_back(std::move(finalists[i]));
+  }
+  const std::vector<search::Standing> standings = search::standings(lanes);
+  for (std::size_t i = 0; i < sound.size(); ++i) sound[i].standing = standings[i];
+  std::erase_if(sound, [](const Finalist& finalist) { return finalist.standing.beaten(); });
+  finalists = std::move(sound);
+}
+
+/// Lower is better. Of those tied with the leader, the incumbent stays, or else the simplest plan wins.
+auto precedence(const Finalist& finalist) {
+  const Plan& plan = finalist.blueprint.plan;
+  std::size_t launches = 0;
+  for (const Pass& pass : plan.passes) launches = std::max(launches, pass.launches.size());
+  return std::tuple(!finalist.standing.tied(), !finalist.is_incumbent, plan.setup.size() + launches,
+                    plan.workspace_bytes, finalist.standing.ratio);
+}
+
+}  // namespace
+
+measure::Race Referee::race(std::span<const measure::Candidate> candidates, const measure::RaceOptions& options) {
+  measure::Race race = worker_.race(candidates, options);
+  if ((race.throttled && !throttled_) || (race.contended && !contended_)) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    measure::Race again = worker_.race(candidates, options);
+    // A kernel that failed once is not trusted because it passes now.
+    for (std::size_t i = 0; i < race.lanes.size(); ++i) {
+      if (!race.lanes[i].ok()) again.lanes[i] = race.lanes[i];
+    }
+    race = std::move(again);
+    throttled_ = throttled_ || race.throttled;
+    contended_ = contended_ || race.contended;
+  }
+  return race;
+}
+
+std::vector<std::string> Referee::warnings() const {
+  std::vector<std::string> lines;
+  if (throttled_) {
+    lines.emplace_back(
+        "the GPU stayed throttled, so times are longer than at its full clock; check its power limit and cooling");
+  }
+  if (contended_) {
+    lines.emplace_back("another process kept using the GPU, so times are unreliable; run this again when it is idle");
+  }
+  return lines;
+}
+
+double finals_reserve_s(double best_us) {
+  constexpr double longest_sample_us = 20'000;  // The worker times a long stencil call on a few of its passes.
+  return 2 * most_finalists * heat.rounds * std::clamp(best_us, heat.sample_us, longest_sample_us) * 1e-6;
+}
+
+std::optional<db::Winner> race_finalists(Workshop& workshop, const Problem& problem, Ledger& ledger, Referee& referee,
+                                         const std::function<bool()>& out_of_time) {
+  std::set<db::Variant> passed;
+  for (;;) {
+    const std::size_t passed_before = passed.size();
+    std::vector<Finalist> finalists = choose_finalists(workshop, problem, ledger, passed);
+    if (passed.size() == passed_before) return std::nullopt;
+    for (int heats = 0; heats < most_heats && !finalists.empty(); ++heats) {
+      run_heat(finalists, ledger, referee);
+      if (std::ranges::all_of(finalists, &search::Standing::settled, &Finalist::standing) || out_of_time()) break;
+    }
+    if (finalists.empty()) continue;
+    const Finalist& winner = *std::ranges::min_element(finalists, {}, precedence);
+    return db::Winner{winner.variant, winner.blueprint.source.hash(), search::median(winner.times_us)};
+  }
+}
+
+}  // namespace tiletune::engine

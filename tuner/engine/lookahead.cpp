@@ -1,0 +1,68 @@
+#include "tuner/engine/lookahead.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "tuner/engine/proposer.hpp"
+
+namespace tiletune::engine {
+namespace {
+
+std::string subject_of(const Problem& problem, const TuneOptions& options) {
+  return problem.key + '\n' + options.family + '\n' + options.strategy;
+}
+
+std::unique_ptr<Survey> new_survey(const Workshop& workshop, const Problem& problem, const TuneOptions& options) {
+  const auto depth = options.strategy == "exhaustive" ? Survey::Depth::complete : Survey::Depth::useful;
+  return std::make_unique<Survey>(problem, workshop.target, registry_for(workshop, options), depth);
+}
+
+}  // namespace
+
+void Lookahead::start(const Problem& problem, const TuneOptions& options) {
+  survey_.reset();
+  subject_ = subject_of(problem, options);
+  const std::size_t count = std::min(workshop_.binaries.processes(), options.trials.value_or(SIZE_MAX));
+  auto look = [&workshop = std::as_const(workshop_), problem, options, count, known = workshop_.binaries.known()] {
+    Preview preview;
+    try {
+      preview.survey = new_survey(workshop, problem, options);
+      Proposer proposer(*preview.survey, options, nearby_winners(workshop, problem),
+                        [&](const std::string& hash) { return known.contains(hash); });
+      for (const search::Point point : proposer.ask(count)) preview.sources.push_back(preview.survey->source(point));
+    } catch (const Error&) {
+      return Preview{};  // The problem will fail in its own turn.
+    }
+    return preview;
+  };
+  preview_ = std::async(std::launch::async, std::move(look));
+}
+
+void Lookahead::poll() {
+  if (!preview_.valid() || preview_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+  Preview preview = preview_.get();
+  survey_ = std::move(preview.survey);
+  for (const Source& source : preview.sources) workshop_.binaries.request(source, Binaries::Priority::background);
+}
+
+std::unique_ptr<Survey> Lookahead::survey(const Problem& problem, const TuneOptions& options) {
+  if (preview_.valid()) survey_ = preview_.get().survey;
+  if (survey_ && subject_ == subject_of(problem, options)) return std::move(survey_);
+  return new_survey(workshop_, problem, options);
+}
+
+Registry registry_for(const Workshop& workshop, const TuneOptions& options) {
+  return options.family.empty() ? workshop.registry : Registry(&family_named(options.family, workshop.registry), 1);
+}
+
+std::vector<db::Variant> nearby_winners(const Workshop& workshop, const Problem& problem) {
+  constexpr std::size_t count = 8;
+  std::vector<db::Variant> variants;
+  for (db::Neighbour& neighbour :
+       workshop.database.nearest(record_of(problem), record_of(workshop.target), db::Reach::any_device, count)) {
+    variants.push_back(std::move(neighbour.winner.variant));
+  }
+  return variants;
+}
+
+}  // namespace tiletune::engine

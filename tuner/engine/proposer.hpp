@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "search/strategy.hpp"
+#include "tuner/engine/engine.hpp"
+#include "tuner/engine/survey.hpp"
+
+namespace tiletune::engine {
+
+/// A strategy over a survey, given all that the tuner knows: the cost model, hints, and which binaries exist.
+class Proposer {
+ public:
+  using HasBinary = std::function<bool(const std::string& source_hash)>;
+
+  /// `hints` did well elsewhere, the most relevant first. The survey must outlive the proposer.
+  Proposer(Survey& survey, const TuneOptions& options, std::span<const db::Variant> hints, HasBinary has_binary);
+
+  std::vector<search::Point> ask(std::size_t count);
+  void tell(search::Point point, double time_us);
+
+ private:
+  /// Suggests the favourite of each family that has become worth a look.
+  void scout();
+
+  Survey& survey_;
+  std::unique_ptr<search::Strategy> strategy_;
+  std::vector<search::Point> unscouted_;  ///< Favourites, the fastest last.
+  double least_expected_us_;
+  double best_us_ = search::failed;
+  std::size_t told_ = 0;
+};
+
+}  // namespace tiletune::engine

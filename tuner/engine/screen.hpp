@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "tuner/engine/ledger.hpp"
+
+namespace tiletune::engine {
+
+struct Contender {
+  db::Variant variant;
+  measure::Candidate candidate;
+};
+
+/// Gives each candidate a quick time that can be compared with the others', however the GPU's speed drifts: those near
+/// the front are timed in the same rounds as an anchor, one of the best so far, and stated on the anchor's scale.
+class Screen {
+ public:
+  Screen(measure::Worker& worker, Ledger& ledger) : worker_(worker), ledger_(ledger) {}
+
+  /// Continues on the scale of an earlier run, in which `anchor` was the best and took `time_us`.
+  void resume(Contender anchor, double time_us);
+
+  /// Records the trial and returns its time, or `search::failed`.
+  double time(const Contender& contender);
+
+ private:
+  [[nodiscard]] double cutoff_us() const;
+  void time_anchor();
+  measure::Measurement against_anchor(const Contender& contender, measure::Measurement alone);
+
+  measure::Worker& worker_;
+  Ledger& ledger_;
+  std::optional<Contender> anchor_;
+  double anchor_us_ = 0;
+  double slowdown_ = 1;  ///< The anchor's latest time over `anchor_us_`.
+  int losers_in_a_row_ = 0;
+};
+
+}  // namespace tiletune::engine

@@ -1,0 +1,259 @@
+// The loop that keeps the cores and the GPU busy at once: proposals wait in a queue for their binaries, and whichever
+// has one is measured next.
+#include "tuner/engine/tuning.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "search/patience.hpp"
+#include "support/error.hpp"
+#include "tuner/engine/finals.hpp"
+#include "tuner/engine/proposer.hpp"
+#include "tuner/engine/screen.hpp"
+
+namespace tiletune::engine {
+namespace {
+
+constexpr double unlimited = std::numeric_limits<double>::infinity();
+constexpr std::size_t batch_size = 8;
+
+/// The share of the budget that a search spends after its last gain. Effort is counted in nominal seconds on 16 cores,
+/// and not read from the clock, so that a smaller machine searches as thoroughly, if the budget lets it.
+constexpr double patience_share = 0.12;
+constexpr double compile_effort_s = 0.04;
+
+double measuring_effort_s(double time_us) { return 0.012 + std::min(8e-6 * time_us, 0.04); }
+
+/// Past the deadline, a search that has no working candidate may still try this many.
+constexpr std::size_t most_late_trials = 8;
+
+bool stops_early(const TuneOptions& options) { return !options.trials && options.strategy != "exhaustive"; }
+
+double budget_of(const Problem& problem, const TuneOptions& options) {
+  return options.budget_s.value_or(stops_early(options) ? default_budget_s(problem) : unlimited);
+}
+
+std::vector<db::Variant> hints_for(const Workshop& workshop, const Problem& problem, const Ledger& ledger) {
+  std::vector<db::Variant> hints = nearby_winners(workshop, problem);
+  std::ranges::copy(ledger.stale_favourites(), std::back_inserter(hints));
+  return hints;
+}
+
+class Tuning {
+ public:
+  Tuning(Workshop& workshop, Lookahead& lookahead, Ledger& ledger, const Problem& problem, const TuneOptions& options,
+         const OnProgress& on_progress)
+      : workshop_(workshop),
+        lookahead_(lookahead),
+        ledger_(ledger),
+        problem_(problem),
+        options_(options),
+        on_progress_(on_progress),
+        budget_s_(budget_of(problem, options)),
+        survey_(lookahead.survey(problem, options)),
+        proposer_(*survey_, options, hints_for(workshop, problem, ledger),
+                  [&workshop](const std::string& hash) { return workshop.binaries.known().contains(hash); }),
+        patience_(stops_early(options) ? patience_share * budget_s_ : unlimited),
+        screen_(*workshop.worker, ledger) {}
+
+  Result run(const Problem* upcoming) {
+    for (const db::Trial& trial : ledger_.trials()) {
+      if (const auto point = survey_->find(trial.variant)) note(*point, trial.time_us.value_or(search::failed), 0);
+    }
+    refill();
+    const std::optional<db::Winner> incumbent = ledger_.incumbent();
+    const bool settled = incumbent && incumbent->finished;
+    if (queue_.empty() && settled) return {.winner = incumbent, .reused = true};
+
+    if (upcoming != nullptr) lookahead_.start(*upcoming, options_);
+    workshop_.worker->set_problem(problem_);  // After the first requests, so that they compile meanwhile.
+    resume_screen();
+    search();
+    workshop_.binaries.withdraw();
+    lookahead_.poll();
+    // A search of one family says nothing of the others.
+    return interrupted() ? suspend() : finish(options_.family.empty() || settled);
+  }
+
+ private:
+  struct Ticket {
+    search::Point point;
+    double compile_effort_s;
+  };
+
+  [[nodiscard]] bool interrupted() const { return options_.should_stop && options_.should_stop(); }
+  [[nodiscard]] bool has_best() const { return best_us_ != search::failed; }
+  [[nodiscard]] const compile::Compiled* binary_of(const Ticket& ticket) const {
+    return workshop_.binaries.find(survey_->source_hash(ticket.point));
+  }
+
+  [[nodiscard]] bool out_of_time() const {
+    if (!has_best()) return late_trials_ >= most_late_trials;
+    return ledger_.elapsed_s() >= budget_s_ - std::min(finals_reserve_s(best_us_), budget_s_ / 4);
+  }
+
+  void search() {
+    constexpr auto poll_interval = std::chrono::milliseconds(20);
+    while (!interrupted() && !out_of_time()) {
+      workshop_.binaries.collect({});
+      lookahead_.poll();
+      refill();
+      const auto ready = std::ranges::find_if(queue_, [&](const Ticket& each) { return binary_of(each) != nullptr; });
+      if (ready != queue_.end()) {
+        const Ticket ticket = *ready;
+        queue_.erase(ready);
+        try_out(ticket);
+      } else if (worth_waiting()) {
+        workshop_.binaries.collect(poll_interval);
+      } else {
+        break;
+      }
+      ledger_.save_now_and_then();
+      report(false);
+    }
+  }
+
+  /// The last few compiles of a search that has run its course are the slowest, and rarely the best.
+  [[nodiscard]] bool worth_waiting() const {
+    constexpr std::size_t stragglers = 3;
+    if (queue_.empty()) return false;
+    return queue_.size() > stragglers || all_proposed_ || !patience_.exhausted(effort_under_way_s());
+  }
+
+  [[nodiscard]] double effort_under_way_s() const {
+    double effort_s = 0;
+    for (const Ticket& ticket : queue_) effort_s += ticket.compile_effort_s + measuring_effort_s(best_us_);
+    return effort_s;
+  }
+
+  /// Asks as late as it can, since each result makes the next proposals better: only when the GPU would go idle, and
+  /// for no more than the compilers can start on soon.
+  void refill() {
+    const std::size_t most_queued = workshop_.binaries.processes() + batch_size / 2;
+    const auto is_ready = [&](const Ticket& ticket) { return binary_of(ticket) != nullptr; };
+    while (!all_proposed_ && queue_.size() < most_queued && std::ranges::none_of(queue_, is_ready)) {
+      const std::size_t begun = ledger_.trials().size() + queue_.size();
+      const std::size_t count = std::min(batch_size, std::max(options_.trials.value_or(SIZE_MAX), begun) - begun);
+      if (count == 0 || patience_.exhausted(effort_under_way_s())) return;
+      const std::vector<search::Point> points = proposer_.ask(count);
+      all_proposed_ = points.size() < count;
+      for (const search::Point point : points) {
+        const bool known = workshop_.binaries.known().contains(survey_->source_hash(point));
+        queue_.push_back({point, known ? 0 : compile_effort_s});
+        workshop_.binaries.request(survey_->source(point));
+      }
+    }
+  }
+
+  void try_out(const Ticket& ticket) {
+    if (ledger_.elapsed_s() > budget_s_) ++late_trials_;
+    const compile::Compiled& compiled = *binary_of(ticket);
+    Blueprint blueprint = survey_->blueprint(ticket.point);
+    const db::Variant variant = blueprint.variant(workshop_.binaries.compiler());
+    double time_us = search::failed;
+    if (compiled.ok()) {
+      time_us = screen_.time({variant, {compiled.cubin, std::move(blueprint.plan)}});
+    } else {
+      ledger_.record({.variant = variant, .status = db::Status::compile_error, .message = compiled.reason()});
+    }
+    note(ticket.point, time_us, ticket.compile_effort_s);
+  }
+
+  void note(search::Point point, double time_us, double compiling_s) {
+    proposer_.tell(point, time_us);
+    patience_.note(time_us, compiling_s + measuring_effort_s(std::min(time_us, best_us_)));
+    if (time_us < best_us_) {
+      best_us_ = time_us;
+      best_ = point;
+    }
+  }
+
+  void resume_screen() {
+    if (!has_best() || queue_.empty()) return;
+    const Blueprint best = survey_->blueprint(best_);
+    const compile::Compiled compiled = workshop_.binaries.build({&best, 1}).front();
+    if (compiled.ok())
+      screen_.resume({best.variant(workshop_.binaries.compiler()), {compiled.cubin, best.plan}}, best_us_);
+  }
+
+  void report(bool racing) const {
+    if (!on_progress_) return;
+    const double elapsed_s = ledger_.elapsed_s();
+    const std::size_t most_trials = std::min(options_.trials.value_or(SIZE_MAX), survey_->domain().size());
+    const double fraction = std::max(elapsed_s / budget_s_, static_cast<double>(ledger_.trials().size()) / most_trials);
+    on_progress_({ledger_.trials().size(), ledger_.failures(), has_best() ? std::optional(best_us_) : std::nullopt,
+                  elapsed_s, std::min(fraction, 1.0), racing});
+  }
+
+  /// Keeps the trials, and an unfinished winner so that the problem has a kernel meanwhile.
+  Result suspend() {
+    std::optional<db::Winner> winner = ledger_.incumbent();
+    const std::vector<db::Trial> ranking = ledger_.ranking();
+    if (!winner && !ranking.empty()) {
+      const db::Trial& best = ranking.front();
+      if (const auto adapted = adapt(problem_, workshop_.target, best.variant, workshop_.registry)) {
+        winner = ledger_.crown({best.variant, adapted->source.hash(), best.time_us, false});
+      }
+    }
+    ledger_.save();
+    return {.winner = winner, .interrupted = true, .warnings = ledger_.warnings()};
+  }
+
+  Result finish(bool complete) {
+    report(true);
+    Referee referee(*workshop_.worker);
+    std::optional<db::Winner> winner = race_finalists(workshop_, problem_, ledger_, referee, [&] {
+      lookahead_.poll();
+      return interrupted() || ledger_.elapsed_s() >= budget_s_;
+    });
+    if (!winner) {
+      const auto& trials = ledger_.trials();
+      const auto first = std::ranges::find_if(trials, [](const db::Trial& trial) { return !trial.time_us; });
+      throw failure(
+          fmt::format("none of {} candidates worked{}; tune again to try others, or with --force to start over",
+                      trials.size(), first == trials.end() ? "" : " (" + describe_failure(*first) + ")"));
+    }
+    // A winner from a shared GPU serves for now, and the next tuning races it again.
+    winner->finished = complete && !referee.contended();
+    Result result{.winner = ledger_.crown(*winner), .warnings = ledger_.warnings()};
+    std::ranges::copy(referee.warnings(), std::back_inserter(result.warnings));
+    return result;
+  }
+
+  Workshop& workshop_;
+  Lookahead& lookahead_;
+  Ledger& ledger_;
+  const Problem& problem_;
+  const TuneOptions& options_;
+  const OnProgress& on_progress_;
+  double budget_s_;
+  std::unique_ptr<Survey> survey_;
+  Proposer proposer_;
+  search::Patience patience_;
+  Screen screen_;
+  std::vector<Ticket> queue_;
+  bool all_proposed_ = false;
+  std::size_t late_trials_ = 0;
+  search::Point best_ = 0;
+  double best_us_ = search::failed;
+};
+
+}  // namespace
+
+Result tune_by_measuring(Workshop& workshop, Lookahead& lookahead, Ledger& ledger, const Problem& problem,
+                         const TuneOptions& options, const OnProgress& on_progress, const Problem* upcoming) {
+  // What was compiling in the background is now wanted first.
+  workshop.binaries.withdraw();
+  workshop.binaries.refresh();
+  try {
+    return Tuning(workshop, lookahead, ledger, problem, options, on_progress).run(upcoming);
+  } catch (...) {
+    workshop.binaries.withdraw();
+    ledger.save();
+    throw;
+  }
+}
+
+}  // namespace tiletune::engine
