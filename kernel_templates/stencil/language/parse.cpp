@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <optional>
 #include <utility>
 
 #include "kernel_templates/stencil/language/arithmetic.hpp"
@@ -57,8 +56,9 @@ constexpr std::array<Function, 7> functions{{{"sqrt", Op::sqrt},
 
 struct Expression {
   int node = 0;
-  /// Set if it is written as a product, which a sum then fuses. A local is a rounded value, and has none.
-  std::optional<std::pair<int, int>> factors{};
+  /// It is written as a product, which a sum then fuses. A local is a rounded value, and so is none.
+  bool is_product = false;
+  std::array<int, 2> factors{};
 };
 
 /// Recursive descent, which builds the graph and the canonical text as it goes.
@@ -169,11 +169,12 @@ class Parser {
 
   Expression combine(const BinaryOperator& binary, Expression left, Expression right) {
     if (binary.reversed) std::swap(left, right);
-    if (binary.op == Op::multiply) return {graph_.apply(binary.op, left.node, right.node), {{left.node, right.node}}};
+    if (binary.op == Op::multiply)
+      return {graph_.apply(binary.op, left.node, right.node), true, {left.node, right.node}};
     if (binary.precedence == sum) {
       const auto with_sign = [&](int node) { return binary.op == Op::add ? node : graph_.apply(Op::negate, node); };
-      if (const auto& f = right.factors) return {graph_.apply(Op::fma, with_sign(f->first), f->second, left.node)};
-      if (const auto& f = left.factors) return {graph_.apply(Op::fma, f->first, f->second, with_sign(right.node))};
+      if (right.is_product) return {graph_.apply(Op::fma, with_sign(right.factors[0]), right.factors[1], left.node)};
+      if (left.is_product) return {graph_.apply(Op::fma, left.factors[0], left.factors[1], with_sign(right.node))};
     }
     return {graph_.apply(binary.op, left.node, right.node)};
   }
