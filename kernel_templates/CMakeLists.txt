@@ -2,7 +2,7 @@ add_subdirectory(plan)
 
 # NVRTC sees the device code, and the headers that host and device share.
 file(GLOB_RECURSE embedded CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} *.cuh *geometry.hpp *arguments.hpp)
-list(APPEND embedded support/integers.hpp)
+list(APPEND embedded support/integers.hpp kernel_templates/stencil/language/facts.hpp)
 list(TRANSFORM embedded PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE embedded_paths)
 add_custom_command(
   OUTPUT embedded_files.inc

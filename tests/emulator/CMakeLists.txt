@@ -1,0 +1,15 @@
+tiletune_library(random_stencil SOURCES random_stencil.cpp LINKS tiletune_kernel_templates)
+
+# The fibers are x86-64's, and AddressSanitizer cannot share a program with ThreadSanitizer.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" OR CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+  message(STATUS "The kernel emulator's tests are left out of this build")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/random_stencil\\.cpp$")
+tiletune_test(emulator SOURCES ${sources} LINKS tiletune_random_stencil tiletune_launch Eigen3::Eigen)
+target_compile_definitions(test_emulator PRIVATE TILETUNE_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
+                                                 TILETUNE_EMULATOR_CACHE="${PROJECT_BINARY_DIR}/emulated_kernels")
+# Only the kernels are instrumented. They find the sanitizers' runtime, and the emulator's, in the program.
+target_link_options(test_emulator PRIVATE -fsanitize=address,undefined -rdynamic)

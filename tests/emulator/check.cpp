@@ -1,0 +1,96 @@
+#include "tests/emulator/check.hpp"
+
+#include <algorithm>
+#include <set>
+#include <string>
+
+#include "support/error.hpp"
+#include "tests/emulator/comparisons.hpp"
+#include "tests/emulator/emulator.hpp"
+
+namespace tiletune::emulator {
+namespace {
+
+/// Large enough to hold every value of an axis that is not a rarity.
+constexpr std::size_t sampled_configs = 3000;
+
+void require_shared_memory_fits(const Plan& plan, const Target& target) {
+  std::vector<Launch> launches = plan.setup;
+  for (const Pass& pass : plan.passes) launches.insert(launches.end(), pass.launches.begin(), pass.launches.end());
+  for (const Launch& launch : launches) {
+    if (launch.shared_bytes > target.shared_bytes_per_block)
+      throw failure(launch.entry + " has too much shared memory");
+  }
+}
+
+}  // namespace
+
+Subject::Subject(std::string_view family, const Spec& spec, std::string_view target)
+    : name_(family), problem_(problems_of(spec).back()), target_(preset(target)) {
+  const auto entry = std::ranges::find(families(), family, &FamilyEntry::name);
+  if (entry == families().end()) throw failure("the registry has no family " + name_);
+  family_ = entry->bind(problem_, target_);
+}
+
+std::vector<search::Config> Subject::random_configs(std::size_t count, std::uint64_t seed) const {
+  std::vector<search::Config> configs = space().configs(std::max(count, std::size_t{64}), seed);
+  search::Random(seed).shuffle(configs);
+  configs.resize(std::min(count, configs.size()));
+  return configs;
+}
+
+std::vector<search::Config> Subject::covering_configs(std::uint64_t seed) const {
+  const std::vector<search::Config> candidates = random_configs(sampled_configs, seed);
+  std::set<std::pair<std::size_t, int>> covered;
+  const auto news_in = [&](const search::Config& config) {
+    int news = 0;
+    for (std::size_t axis = 0; axis < space().axes().size(); ++axis)
+      news += !covered.contains({axis, config.index[axis]});
+    return news;
+  };
+  std::vector<search::Config> chosen;
+  while (!candidates.empty()) {
+    const search::Config best = std::ranges::max(candidates, {}, news_in);
+    if (news_in(best) == 0) break;
+    for (std::size_t axis = 0; axis < space().axes().size(); ++axis) covered.emplace(axis, best.index[axis]);
+    chosen.push_back(best);
+  }
+  return chosen;
+}
+
+testing::AssertionResult Subject::check(const search::Config& config, std::uint64_t seed) const {
+  const std::string fault = isolated([&] {
+    if (const auto reason = space().violation(config))
+      throw failure("the config is not valid: " + std::string(*reason));
+    const Plan plan = family_->plan(config);
+    require_shared_memory_fits(plan, target_);
+    std::string scope = "tiletune::" + name_;
+    scope.replace(scope.find('/'), 1, "::");
+    Emulator emulator(compile(family_->source(config), scope, plan), seed);
+    search::Random random(seed);
+    (problem_.grid ? compare_stencil : compare_gemm)(problem_, plan, emulator, random);
+  });
+  if (fault.empty()) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << name_ << " on " << target_.name << ", seed " << seed << "\n  " << problem_.key
+                                     << "\n  " << space().text(config) << "\n"
+                                     << fault;
+}
+
+void run_guarded(const Plan& plan, const Signature& signature, launch::Call call,
+                 std::span<const launch::Repeat> passes, std::span<const HostArray> arrays, launch::Backend& backend) {
+  const Bytes workspace(plan.workspace_bytes);
+  call.workspace = {workspace.data(), workspace.size()};
+  launch::check(signature, call);
+  std::vector<HostArray> before;
+  for (const HostArray& array : arrays) {
+    before.push_back(array.clone());
+    array.guard(true);
+  }
+  launch::run(plan, signature, call, passes, backend);
+  for (std::size_t index = 0; index < arrays.size(); ++index) {
+    arrays[index].guard(false);
+    arrays[index].require_intact(before[index]);
+  }
+}
+
+}  // namespace tiletune::emulator

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "kernel_templates/device/vector.cuh"
+
+namespace tiletune {
+
+struct f16 {
+  u16 bits;
+};
+
+struct bf16 {
+  u16 bits;
+};
+
+inline float widen(f16 value) { return bit_cast<_Float16>(value); }
+inline float widen(bf16 value) { return bit_cast<float>(u32{value.bits} << 16); }
+inline float widen(float value) { return value; }
+inline double widen(double value) { return value; }
+
+inline void narrow(float value, f16& to) { to = bit_cast<f16>(static_cast<_Float16>(value)); }
+inline void narrow(float value, bf16& to) {
+  const u32 bits = bit_cast<u32>(value);
+  to.bits = value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+inline void narrow(float value, float& to) { to = value; }
+inline void narrow(double value, double& to) { to = value; }
+
+template <class Wide, class T>
+void narrow(Wide low, Wide high, Vector<T, 2>& to) {
+  narrow(low, to[0]);
+  narrow(high, to[1]);
+}
+
+}  // namespace tiletune

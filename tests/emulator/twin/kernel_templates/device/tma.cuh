@@ -1,0 +1,24 @@
+#pragma once
+
+#include "kernel_templates/device/arguments.hpp"
+#include "kernel_templates/device/barrier.cuh"
+
+namespace tiletune {
+
+inline void prefetch(const TensorMap&) {}
+inline void tma_prefetch(const TensorMap&, int, int, int) {}
+
+inline void tma_load(void* to_shared, const TensorMap& map, Barrier& landed, int x, int y, int z) {
+  emulator::start_box_load(to_shared, &map, &landed, x, y, z);
+}
+
+inline void tma_store(const TensorMap& map, const void* from_shared, int x, int y, int z) {
+  emulator::start_box_store(&map, from_shared, x, y, z);
+}
+
+template <int Pending>
+void wait_for_tma_stores() {
+  emulator::finish_box_stores(Pending);
+}
+
+}  // namespace tiletune
