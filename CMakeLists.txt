@@ -3,17 +3,27 @@ project(tiletune VERSION 0.1.0 DESCRIPTION "An autotuner for GEMM and stencil ke
 
 option(TILETUNE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILETUNE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TILETUNE_BUILD_PYTHON "Build the Python extension, as `pip install .` does" OFF)
 option(TILETUNE_WARNINGS_AS_ERRORS "Fail on a compiler warning outside the tests" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Debug, Release, RelWithDebInfo or MinSizeRel" FORCE)
+endif()
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 # From the ground up: a floor links only to those before it.
 foreach(floor support search db kernel_templates tuner)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${floor}/CMakeLists.txt)
-    add_subdirectory(${floor})
-  endif()
+  add_subdirectory(${floor})
 endforeach()
+if(TARGET tiletune AND TARGET tiletune_measure)
+  include(cmake/Package.cmake)
+endif()
+
+if(TILETUNE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TILETUNE_BUILD_EXAMPLES AND TARGET tiletune::tiletune)
   add_subdirectory(examples)

@@ -1,6 +1,7 @@
 # Each NAME.cpp or NAME.c is the program example_NAME, and sees only the public API. Those named *_mpi need MPI.
 find_package(MPI QUIET COMPONENTS C)
 
+add_custom_target(tiletune_examples)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.c)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM name)
@@ -13,4 +14,5 @@ foreach(source IN LISTS sources)
   endif()
   tiletune_program(example_${name} SOURCES ${source} LINKS ${links})
   target_compile_definitions(example_${name} PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  add_dependencies(tiletune_examples example_${name})
 endforeach()

@@ -1,0 +1,84 @@
+import atexit
+import os
+from collections.abc import Callable, Hashable
+from typing import Any, Literal
+
+from tiletune import _native
+from tiletune._native import BadInput, Kernel
+
+_MOST_REMEMBERED = 8192
+
+
+class Tuner:
+    """Finds kernels in a tuning database, and tunes those that it lacks.
+
+    Args:
+        database: A file. None means `TILETUNE_DB`, or else the user's cache folder.
+        read_only: Create and write nothing.
+        on_miss: What a call does about a problem that has not been tuned on this kind of GPU.
+        budget_s: How long one problem may be tuned.
+    """
+
+    def __init__(
+        self,
+        database: str | os.PathLike[str] | None = None,
+        *,
+        read_only: bool = False,
+        on_miss: Literal["predict", "tune", "fail"] = "predict",
+        budget_s: float = 10.0,
+    ) -> None:
+        self._native = _native.Tuner(os.fspath(database or ""), read_only, on_miss, budget_s)
+        self._tunes_misses = on_miss == "tune"
+        self._calls: dict[Hashable, Any] = {}
+        """What operations have worked out about arrays of given forms."""
+
+    def best(self, operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Kernel:
+        """The kernel that `operation(*args, **kwargs)` would launch, where that is `matmul` or a `Stencil`."""
+        return self._kernel(operation, False, args, kwargs)
+
+    def tune(self, operation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Kernel:
+        """As `best`, tuning first if need be. The arrays only describe the problem, and are left alone."""
+        global _implicit
+        kernel = self._kernel(operation, True, args, kwargs)
+        self._calls.clear()
+        if self is not _implicit:
+            _implicit = None  # It may share the database, and hold a prediction for this problem.
+        return kernel
+
+    def _kernel(self, operation: Callable[..., Any], tune: bool, args: Any, kwargs: Any) -> Kernel:
+        find: Callable[..., Kernel] | None = getattr(operation, "_find_kernel", None)
+        if find is None:
+            raise BadInput(f"{operation!r} cannot be tuned; pass tiletune.matmul or a tiletune.Stencil")
+        return find(self, tune, *args, **kwargs)
+
+    def _remember(self, key: Hashable, call: object, kernel: Kernel | None) -> None:
+        if self._tunes_misses and kernel is not None and kernel.origin != "measured":
+            return  # A graph is being captured, and a later call should tune.
+        if len(self._calls) >= _MOST_REMEMBERED:
+            self._calls.clear()
+        self._calls[key] = call
+
+
+_chosen: Tuner | None = None
+_implicit: Tuner | None = None
+
+
+def set_default_tuner(tuner: Tuner | None) -> None:
+    """Sets the tuner of calls that name none. None restores a plain `Tuner()`."""
+    global _chosen
+    _chosen = tuner
+
+
+def default_tuner() -> Tuner:
+    global _implicit
+    tuner = _chosen or _implicit
+    if tuner is None:
+        tuner = _implicit = Tuner()
+    return tuner
+
+
+@atexit.register
+def _close_default_tuners() -> None:
+    """A tuner saves its last misses when it is destroyed."""
+    global _chosen, _implicit
+    _chosen = _implicit = None

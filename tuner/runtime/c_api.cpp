@@ -1,0 +1,251 @@
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <span>
+#include <string>
+#include <variant>
+
+#include "support/error.hpp"
+#include "support/names.hpp"
+#include "tiletune/tiletune.h"
+#include "tiletune/tiletune.hpp"
+
+struct tiletune_tuner {
+  tiletune::Tuner tuner;
+};
+
+struct tiletune_kernel {
+  std::variant<tiletune::GemmKernel, tiletune::StencilKernel> kernel;
+  std::size_t rank = 0;  ///< Of a stencil: how many strides a field brings.
+};
+
+namespace tiletune::c_api {
+namespace {
+
+static_assert(TILETUNE_F64 == static_cast<int>(Type::f64) && TILETUNE_CCC == static_cast<int>(Layout::ccc));
+static_assert(TILETUNE_MATH_SPLIT == static_cast<int>(Math::split));
+static_assert(TILETUNE_ACTIVATION_SILU == static_cast<int>(Activation::silu));
+static_assert(TILETUNE_BOUNDARY_HALO == static_cast<int>(Boundary::halo));
+static_assert(TILETUNE_MISS_FAIL == static_cast<int>(MissPolicy::fail));
+static_assert(TILETUNE_ORIGIN_PREDICTED == static_cast<int>(Origin::predicted));
+
+// A fixed buffer, so that reporting a failure cannot itself fail.
+thread_local char last_error[2048];
+
+tiletune_status report(tiletune_status status, const char* message) noexcept {
+  std::strncpy(last_error, message, sizeof last_error - 1);
+  return status;
+}
+
+template <class Body>
+tiletune_status guarded(const Body& body) noexcept {
+  try {
+    body();
+    return TILETUNE_OK;
+  } catch (const Error& error) {
+    return report(error.kind() == Error::Kind::bad_input ? TILETUNE_BAD_INPUT : TILETUNE_FAILED, error.what());
+  } catch (const std::exception& error) {
+    return report(TILETUNE_FAILED, error.what());
+  } catch (...) {
+    return report(TILETUNE_FAILED, "a callback threw an exception; catch it there");
+  }
+}
+
+template <class T>
+T* required(T* pointer, const char* what) {
+  if (pointer == nullptr) throw bad_input(std::string(what) + " is null; pass a valid pointer");
+  return pointer;
+}
+
+template <class T>
+std::span<T> elements(T* data, std::size_t count, const char* what) {
+  return {count == 0 ? data : required(data, what), count};
+}
+
+template <class Struct>
+const Struct& checked(const Struct* value, const char* name) {
+  if (required(value, name)->struct_size != sizeof(Struct)) {
+    throw bad_input(std::string(name) + " has a struct_size of " + std::to_string(value->struct_size) + ", not " +
+                    std::to_string(sizeof(Struct)) + "; start from tiletune_default_" + name +
+                    "(), and use a library no older than the header");
+  }
+  return *value;
+}
+
+template <class Enum>
+Enum enum_of(int value) {
+  label(static_cast<Enum>(value));  // Throws for a value that has no name.
+  return static_cast<Enum>(value);
+}
+
+std::optional<std::int64_t> if_set(std::int64_t value) {
+  return value == TILETUNE_UNSET ? std::nullopt : std::optional(value);
+}
+
+TunerOptions options_of(const tiletune_options& from) {
+  TunerOptions options{.database = from.database == nullptr ? "" : from.database,
+                       .read_only = from.read_only != 0,
+                       .on_miss = static_cast<MissPolicy>(from.on_miss),
+                       .budget_s = from.budget_s};
+  if (from.on_warning != nullptr) {
+    options.on_warning = [from](const std::string& message) { from.on_warning(message.c_str(), from.user_data); };
+  }
+  return options;
+}
+
+Gemm gemm_of(const tiletune_gemm& from) {
+  return {.m = {if_set(from.min_m).value_or(from.m), from.m},
+          .n = {if_set(from.min_n).value_or(from.n), from.n},
+          .k = from.k,
+          .type = enum_of<Type>(from.type),
+          .layout = enum_of<Layout>(from.layout),
+          .out_type = if_set(from.out_type) ? std::optional(enum_of<Type>(from.out_type)) : std::nullopt,
+          .math = enum_of<Math>(from.math),
+          .batch = from.batch,
+          .lda = if_set(from.lda),
+          .ldb = if_set(from.ldb),
+          .ldc = if_set(from.ldc),
+          .ldd = if_set(from.ldd),
+          .stride_a = if_set(from.stride_a),
+          .stride_b = if_set(from.stride_b),
+          .stride_c = if_set(from.stride_c),
+          .stride_d = if_set(from.stride_d),
+          .alignment = from.alignment,
+          .add_c = from.add_c != 0,
+          .bias = from.bias != 0,
+          .activation = enum_of<Activation>(from.activation)};
+}
+
+GemmArguments arguments_of(const tiletune_gemm_arguments& from) {
+  return {.a = from.a,
+          .b = from.b,
+          .c = from.c,
+          .d = from.d,
+          .bias = from.bias,
+          .alpha = from.alpha,
+          .beta = from.beta == 1 ? std::nullopt : std::optional(from.beta),
+          .size = if_set(from.size),
+          .workspace = {from.workspace, from.workspace_bytes}};
+}
+
+Stencil stencil_of(const tiletune_stencil& from) {
+  if (from.rank < 1 || from.rank > 3) throw bad_input("the rank is " + std::to_string(from.rank) + "; use 1, 2 or 3");
+  Stencil stencil{.shape = {from.shape, from.shape + from.rank},
+                  .type = enum_of<Type>(from.type),
+                  .steps = from.steps,
+                  .update = required(from.update, "the update"),
+                  .strides = {from.strides, from.strides + from.rank},
+                  .alignment = from.alignment,
+                  .boundary_value = from.boundary_value};
+  if (std::ranges::count(stencil.strides, 0) == from.rank) stencil.strides.clear();
+  for (int axis = 0; axis < from.rank; ++axis) stencil.boundary.push_back(enum_of<Boundary>(from.boundary[axis]));
+  for (const tiletune_param& param : elements(from.params, from.param_count, "params")) {
+    stencil.params[required(param.name, "a param's name")] = param.value;
+  }
+  for (const tiletune_input& input : elements(from.inputs, from.input_count, "inputs")) {
+    stencil.inputs[required(input.name, "an input's name")] = {input.min, input.max};
+  }
+  return stencil;
+}
+
+/// Calls `run` with the C++ form of the arguments, and then hands the swapped buffers back.
+template <class Run>
+void with_arguments(const tiletune_stencil_arguments& from, std::size_t rank, const Run& run) {
+  const std::span given = elements(from.fields, from.field_count, "fields");
+  std::vector<Field> fields;
+  for (const tiletune_field& field : given) {
+    fields.push_back({required(field.name, "a field's name"), field.current, field.spare});
+    if (field.strides != nullptr) fields.back().strides.assign(field.strides, field.strides + rank);
+  }
+  StencilArguments arguments{.steps = if_set(from.steps), .workspace = {from.workspace, from.workspace_bytes}};
+  for (Field& field : fields) arguments.fields.push_back(&field);
+  for (const tiletune_param& param : elements(from.params, from.param_count, "params")) {
+    arguments.params.emplace_back(required(param.name, "a param's name"), param.value);
+  }
+  run(arguments);
+  for (std::size_t i = 0; i < fields.size(); ++i) {
+    given[i].current = fields[i].current;
+    given[i].spare = fields[i].spare;
+  }
+}
+
+const Kernel& common_part(const tiletune_kernel* kernel) {
+  return std::visit([](const Kernel& either) -> const Kernel& { return either; }, required(kernel, "kernel")->kernel);
+}
+
+template <class Kind>
+const Kind& kernel_as(const tiletune_kernel* kernel) {
+  const Kind* const found = std::get_if<Kind>(&required(kernel, "kernel")->kernel);
+  if (found == nullptr) throw bad_input("the kernel is of the other kind; call the launch function that matches it");
+  return *found;
+}
+
+}  // namespace
+
+// Functions with C linkage are the same functions in whichever namespace they are defined.
+extern "C" {
+
+const char* tiletune_version(void) { return version(); }
+
+const char* tiletune_last_error(void) { return last_error; }
+
+tiletune_status tiletune_tuner_create(const tiletune_options* options, tiletune_tuner** tuner) {
+  return guarded([&] {
+    *required(tuner, "tuner") = nullptr;
+    *tuner = new tiletune_tuner{Tuner(options == nullptr ? TunerOptions{} : options_of(checked(options, "options")))};
+  });
+}
+
+void tiletune_tuner_destroy(tiletune_tuner* tuner) { delete tuner; }
+
+tiletune_status tiletune_best_gemm(const tiletune_tuner* tuner, const tiletune_gemm* gemm, CUstream_st* stream,
+                                   tiletune_kernel** kernel) {
+  return guarded([&] {
+    *required(kernel, "kernel") = nullptr;
+    *kernel = new tiletune_kernel{required(tuner, "tuner")->tuner.best(gemm_of(checked(gemm, "gemm")), stream)};
+  });
+}
+
+tiletune_status tiletune_best_stencil(const tiletune_tuner* tuner, const tiletune_stencil* stencil, CUstream_st* stream,
+                                      tiletune_kernel** kernel) {
+  return guarded([&] {
+    *required(kernel, "kernel") = nullptr;
+    const Stencil problem = stencil_of(checked(stencil, "stencil"));
+    *kernel = new tiletune_kernel{required(tuner, "tuner")->tuner.best(problem, stream), problem.shape.size()};
+  });
+}
+
+void tiletune_kernel_destroy(tiletune_kernel* kernel) { delete kernel; }
+
+tiletune_status tiletune_kernel_origin(const tiletune_kernel* kernel, int* origin) {
+  return guarded([&] { *required(origin, "origin") = static_cast<int>(common_part(kernel).origin()); });
+}
+
+tiletune_status tiletune_kernel_workspace_bytes(const tiletune_kernel* kernel, size_t* bytes) {
+  return guarded([&] { *required(bytes, "bytes") = common_part(kernel).workspace_bytes(); });
+}
+
+tiletune_status tiletune_launch_gemm(const tiletune_kernel* kernel, const tiletune_gemm_arguments* arguments,
+                                     CUstream_st* stream) {
+  return guarded([&] { kernel_as<GemmKernel>(kernel)(arguments_of(checked(arguments, "gemm_arguments")), stream); });
+}
+
+tiletune_status tiletune_launch_stencil(const tiletune_kernel* kernel, const tiletune_stencil_arguments* arguments,
+                                        CUstream_st* stream) {
+  return guarded([&] {
+    const auto& stencil = kernel_as<StencilKernel>(kernel);
+    with_arguments(checked(arguments, "stencil_arguments"), kernel->rank,
+                   [&](const StencilArguments& converted) { stencil(converted, stream); });
+  });
+}
+
+tiletune_status tiletune_evaluate(const tiletune_stencil* stencil, const tiletune_stencil_arguments* arguments) {
+  return guarded([&] {
+    const Stencil problem = stencil_of(checked(stencil, "stencil"));
+    with_arguments(checked(arguments, "stencil_arguments"), problem.shape.size(),
+                   [&](const StencilArguments& converted) { evaluate(problem, converted); });
+  });
+}
+
+}  // extern "C"
+}  // namespace tiletune::c_api

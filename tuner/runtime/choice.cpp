@@ -1,0 +1,118 @@
+#include "tuner/runtime/choice.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/error.hpp"
+#include "tuner/measure/target_json.hpp"
+
+namespace tiletune::runtime {
+namespace {
+
+constexpr std::size_t neighbours_tried = 16;
+constexpr std::size_t predictions_tried = 8;
+
+// A config can be valid for a distant shape and still be hopeless there, as a 64-cubed winner is at 8192 cubed. Past
+// this distance, in doublings, the model gets a veto, which it uses only when it expects a large loss.
+constexpr double trusted_distance = 4;
+constexpr double vetoed_slowdown = 3;
+
+class Chooser {
+ public:
+  Chooser(const Problem& problem, const Target& target, const History& history, const Build& build)
+      : problem_(problem), target_(target), history_(history), build_(build) {}
+
+  Choice choose(const std::optional<std::string>& compiler) {
+    const std::optional<db::Winner>& winner = history_.winner;
+    if (accept(measured_blueprint(problem_, target_, winner, compiler), Origin::measured)) return std::move(choice_);
+    if (winner && winner->measured() && accept(adapt(winner->variant), Origin::nearest)) return std::move(choice_);
+    for (const db::Neighbour& neighbour : history_.neighbours) {
+      if (accept(borrow(neighbour), Origin::nearest)) return std::move(choice_);
+    }
+    if (winner && engine::has_current_template(winner->variant) && accept(adapt(winner->variant), Origin::predicted)) {
+      return std::move(choice_);
+    }
+    for (const engine::Blueprint& blueprint : predictions()) {
+      if (accept(blueprint, Origin::predicted)) return std::move(choice_);
+    }
+    throw failure("none of the model's best kernels for " + problem_.key + " is usable (" + last_reason_ +
+                  "); tune this problem");
+  }
+
+ private:
+  [[nodiscard]] std::optional<engine::Blueprint> adapt(const db::Variant& variant) const {
+    return engine::adapt(problem_, target_, variant);
+  }
+
+  std::optional<engine::Blueprint> borrow(const db::Neighbour& neighbour) {
+    std::optional<engine::Blueprint> blueprint = adapt(neighbour.winner.variant);
+    if (!blueprint || neighbour.distance <= trusted_distance || predictions().empty()) return blueprint;
+    if (blueprint->estimate.time_us > vetoed_slowdown * predictions().front().estimate.time_us) return std::nullopt;
+    return blueprint;
+  }
+
+  const std::vector<engine::Blueprint>& predictions() {
+    if (!predictions_) predictions_ = engine::predict(problem_, target_, predictions_tried);
+    return *predictions_;
+  }
+
+  bool accept(std::optional<engine::Blueprint> blueprint, Origin origin) {
+    if (!blueprint) return false;
+    const bool has_failed = std::ranges::any_of(
+        history_.failures, [&](const db::Variant& failed) { return failed == blueprint->variant(failed.compiler); });
+    choice_ = {std::move(*blueprint), origin};
+    const std::optional<std::string> reason = has_failed ? "it failed an earlier trial" : build_(choice_);
+    if (reason) last_reason_ = *reason;
+    return !reason;
+  }
+
+  const Problem& problem_;
+  const Target& target_;
+  const History& history_;
+  const Build& build_;
+  std::optional<std::vector<engine::Blueprint>> predictions_;
+  Choice choice_;
+  std::string last_reason_ = "there are none";
+};
+
+}  // namespace
+
+History read_history(const db::Database& database, const Problem& problem, const Target& target) {
+  const std::string device_key = target.key();
+  History history{database.winner(problem.key, device_key)};
+  if (history.winner && history.winner->measured() && engine::has_current_template(history.winner->variant)) {
+    return history;
+  }
+  history.neighbours = database.nearest({problem.key, problem.kind, problem.sizes}, {device_key, target.architecture},
+                                        db::Reach::same_architecture, neighbours_tried);
+  for (db::Trial& trial : database.trials(problem.key, device_key)) {
+    if (trial.status != db::Status::ok) history.failures.push_back(std::move(trial.variant));
+  }
+  return history;
+}
+
+std::optional<Target> stored_target(const db::Database& database, const std::string& device_key) {
+  for (const db::Device& device : database.devices()) {
+    if (device.key == device_key && !device.target.empty()) return measure::target_from_json_text(device.target);
+  }
+  return std::nullopt;
+}
+
+std::optional<engine::Blueprint> measured_blueprint(const Problem& problem, const Target& target,
+                                                    const std::optional<db::Winner>& winner,
+                                                    const std::optional<std::string>& compiler) {
+  if (!winner || !winner->measured()) return std::nullopt;
+  std::optional<engine::Blueprint> blueprint = engine::adapt(problem, target, winner->variant);
+  const bool is_current = blueprint && blueprint->template_hash == winner->variant.template_hash &&
+                          blueprint->source.hash() == winner->source_hash &&
+                          (!compiler || *compiler == winner->variant.compiler);
+  if (!is_current) return std::nullopt;
+  return blueprint;
+}
+
+Choice choose(const Problem& problem, const Target& target, const History& history,
+              const std::optional<std::string>& compiler, const Build& build) {
+  return Chooser(problem, target, history, build).choose(compiler);
+}
+
+}  // namespace tiletune::runtime

@@ -1,0 +1,82 @@
+#include "tiletune/embedded.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "support/error.hpp"
+#include "tuner/launch/codec.hpp"
+#include "tuner/launch/device.hpp"
+#include "tuner/runtime/dispatch/selection.hpp"
+
+namespace tiletune::embedded {
+
+class Function::State {
+ public:
+  State(std::string_view name, std::initializer_list<Variant> variants) : name_(name), variants_(variants) {}
+
+  template <class Arguments>
+  void launch(const Arguments& arguments, Stream stream) {
+    try {
+      selection_for(launch::current_device())(arguments, stream);
+    } catch (const Error& error) {
+      throw within(name_, error);
+    }
+  }
+
+ private:
+  const runtime::Selection& selection_for(int device) {
+    const std::scoped_lock lock(mutex_);
+    auto found = selections_.find(device);
+    if (found == selections_.end()) {
+      found = selections_.emplace(device, load(device_key_for(launch::target_without_clusters(device)))).first;
+    }
+    return found->second;
+  }
+
+  /// The device's own key if it was a target, or else that of the first target with its architecture.
+  [[nodiscard]] std::string_view device_key_for(const Target& target) const {
+    auto found = std::ranges::find(variants_, std::string_view(target.key()), &Variant::device_key);
+    if (found == variants_.end()) found = std::ranges::find(variants_, target.architecture, &Variant::architecture);
+    if (found != variants_.end()) return found->device_key;
+
+    std::set<int> architectures;
+    for (const Variant& variant : variants_) architectures.insert(variant.architecture);
+    std::string built;
+    for (const int each : architectures) built += (built.empty() ? "sm_" : ", sm_") + std::to_string(each);
+    throw failure("it was built for " + built + ", but the " + target.name + " is sm_" +
+                  std::to_string(target.architecture) + "; add this GPU to the TARGETS of tiletune_add_kernels");
+  }
+
+  [[nodiscard]] runtime::Selection load(std::string_view device_key) const {
+    std::map<const char*, std::shared_ptr<launch::Binary>> binaries;
+    std::vector<runtime::Bucket> buckets;
+    for (const Variant& variant : variants_) {
+      if (variant.device_key != device_key) continue;
+      std::shared_ptr<launch::Binary>& binary = binaries[variant.cubin.data()];
+      if (!binary) binary = launch::load_binary(variant.cubin);
+      buckets.push_back(
+          {{binary, launch::signature_from_bytes(variant.signature), launch::plan_from_bytes(variant.plan)},
+           variant.sizes});
+    }
+    return runtime::Selection(std::move(buckets));
+  }
+
+  std::string name_;
+  std::vector<Variant> variants_;
+  std::mutex mutex_;
+  std::map<int, runtime::Selection> selections_;  ///< By device number.
+};
+
+Function::Function(std::string_view name, std::initializer_list<Variant> variants)
+    : state_(std::make_unique<State>(name, variants)) {}
+
+Function::~Function() = default;
+
+void Function::operator()(const GemmArguments& arguments, Stream stream) const { state_->launch(arguments, stream); }
+void Function::operator()(const StencilArguments& arguments, Stream stream) const { state_->launch(arguments, stream); }
+
+}  // namespace tiletune::embedded

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tuner/launch/kernel.hpp"
+
+namespace tiletune::runtime {
+
+struct Bucket {
+  launch::Kernel kernel;
+  std::optional<Extent> sizes{};  ///< Those that pick it. Unset if it is alone, and a call gives no size.
+  Origin origin = Origin::predicted;
+  std::string family{};
+  std::string config{};
+};
+
+/// The kernels behind one kernel object or built-in function: one, or one for each bucket of a range or list.
+class Selection {
+ public:
+  /// `buckets` ascend and do not overlap.
+  explicit Selection(std::vector<Bucket> buckets);
+
+  void operator()(const GemmArguments& arguments, Stream stream) const;
+  void operator()(const StencilArguments& arguments, Stream stream) const;
+
+  /// The top one if `size` is unset. Throws bad_input for a size that none serves.
+  [[nodiscard]] const Bucket& bucket(std::optional<std::int64_t> size) const;
+  /// The least certain of the buckets'.
+  [[nodiscard]] Origin origin() const { return origin_; }
+  [[nodiscard]] std::size_t workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  [[nodiscard]] std::string sizes_text() const;
+
+  std::vector<Bucket> buckets_;
+  Origin origin_ = Origin::measured;
+  std::size_t workspace_bytes_ = 0;
+};
+
+}  // namespace tiletune::runtime

@@ -1,0 +1,152 @@
+#include "tuner/runtime/service.hpp"
+
+#include <bit>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "support/error.hpp"
+#include "tuner/compile/compile.hpp"
+#include "tuner/engine/engine.hpp"
+#include "tuner/launch/device.hpp"
+#include "tuner/runtime/parallel.hpp"
+#include "tuner/runtime/sizes.hpp"
+
+namespace tiletune::runtime {
+namespace {
+
+/// One-to-one in `value`, so equal problems on different devices never have equal hashes.
+constexpr std::size_t mixed(std::size_t hash, std::size_t value) {
+  return (std::rotl(hash, 23) ^ value) * 0x9e3779b97f4a7c15;
+}
+
+// These cover what varies most between an application's problems, and the cache compares the rest.
+std::size_t quick_hash(const Gemm& gemm) {
+  std::size_t hash = static_cast<std::size_t>(gemm.type) * 8 + static_cast<std::size_t>(gemm.layout);
+  for (const std::int64_t value : {gemm.m.max, gemm.n.max, gemm.k, gemm.batch}) hash = mixed(hash, value);
+  return mixed(hash, gemm.lda.value_or(0) + 3 * gemm.ldb.value_or(0) + 5 * gemm.ldd.value_or(0));
+}
+
+std::size_t quick_hash(const Stencil& stencil) {
+  std::size_t hash = mixed(stencil.update.size(), stencil.steps);
+  for (const std::int64_t extent : stencil.shape) hash = mixed(hash, extent);
+  for (const auto& param : stencil.params) hash = mixed(hash, std::bit_cast<std::size_t>(param.second));
+  return hash;
+}
+
+TunerOptions validated(TunerOptions options) {
+  if (!std::isfinite(options.budget_s) || options.budget_s <= 0) {
+    throw bad_input("budget_s is " + std::to_string(options.budget_s) + "; give a positive number of seconds");
+  }
+  if (options.on_miss < MissPolicy::predict || options.on_miss > MissPolicy::fail) {
+    throw bad_input("on_miss is no policy; choose one of predict, tune, fail");
+  }
+  return options;
+}
+
+}  // namespace
+
+Service::Service(TunerOptions options)
+    : options_(validated(std::move(options))),
+      store_(options_),
+      compiler_(compile::installed_version()),
+      binaries_(store_) {}
+
+template <class Kind>
+std::shared_ptr<const Selection> Service::find_or_select(Selections<Kind>& cache, const Kind& spec, MissPolicy policy,
+                                                         Stream stream) {
+  const int device = launch::current_device();
+  const std::size_t hash = mixed(quick_hash(spec), device);
+  const auto suffices = [&](const std::shared_ptr<const Selection>& found) {
+    return found && (policy != MissPolicy::tune || found->origin() == Origin::measured);
+  };
+  std::shared_ptr<const Selection> selection = cache.find(hash, spec);
+  if (suffices(selection)) return selection;
+
+  if (policy == MissPolicy::tune && launch::is_capturing(stream)) policy = MissPolicy::predict;
+  const std::vector<Problem> problems = problems_of(spec);
+  const Turns::Turn turn = turns_.take(std::to_string(device) + problems.back().key);
+  selection = cache.find(hash, spec);
+  if (suffices(selection)) return selection;
+
+  selection = std::make_shared<const Selection>(select(spec, problems, device, policy));
+  cache.put(hash, spec, selection);
+  return selection;
+}
+
+std::shared_ptr<const Selection> Service::best(const Gemm& gemm, MissPolicy policy, Stream stream) {
+  return find_or_select(gemms_, gemm, policy, stream);
+}
+
+std::shared_ptr<const Selection> Service::best(const Stencil& stencil, MissPolicy policy, Stream stream) {
+  return find_or_select(stencils_, stencil, policy, stream);
+}
+
+Selection Service::select(const Spec& spec, std::span<const Problem> problems, int device, MissPolicy policy) {
+  const Target& target = target_of(device);
+  std::vector<History> histories;
+  histories.reserve(problems.size());
+  for (const Problem& problem : problems) histories.push_back(store_.history(problem, target));
+  if (policy == MissPolicy::tune) tune_missing(problems, device, histories);
+
+  return Selection(parallel_map(problems.size(), [&](std::size_t i) {
+    Bucket bucket = build(problems[i], target, histories[i], policy);
+    bucket.sizes = sizes_of(spec, problems[i]);
+    return bucket;
+  }));
+}
+
+void Service::tune_missing(std::span<const Problem> problems, int device, std::span<History> histories) {
+  // One search a device at a time: each has a worker with a context and data of its own.
+  const Turns::Turn turn = turns_.take("tuning on " + std::to_string(device));
+  const Target& target = target_of(device);
+  std::optional<engine::Engine> engine;
+  for (std::size_t i = 0; i < problems.size(); ++i) {
+    const std::optional<db::Winner>& winner = histories[i].winner;
+    if (measured_blueprint(problems[i], target, winner, compiler_) && winner->finished) continue;
+    if (!engine) engine.emplace(store_.database(), target, measure::start_worker({.device = device}));
+    const engine::Result result =
+        engine->tune({"", problems[i]}, {.budget_s = options_.budget_s, .should_stop = options_.should_stop}, {},
+                     i + 1 < problems.size() ? &problems[i + 1] : nullptr);
+    for (const std::string& warning : result.warnings) store_.warn(warning);
+    if (result.interrupted) throw failure("tuning was stopped; ask again to resume it");
+    histories[i] = {result.winner};
+  }
+}
+
+Bucket Service::build(const Problem& problem, const Target& target, const History& history, MissPolicy policy) {
+  const auto miss = [&] {
+    store_.note_miss(problem, target);
+    if (policy != MissPolicy::fail) return;
+    throw failure(problem.key + (history.winner && history.winner->measured() ? " has only a stale" : " has no") +
+                  " measurement on the " + target.name + "; tune it, or use another miss policy");
+  };
+  if (policy == MissPolicy::fail && !measured_blueprint(problem, target, history.winner, compiler_)) miss();
+
+  std::shared_ptr<const Binaries::Loaded> loaded;
+  Choice choice = choose(problem, target, history, compiler_, [&](const Choice& each) {
+    const bool measured = each.origin == Origin::measured;
+    loaded = binaries_.get(each.blueprint.source, measured ? history.winner->variant.compiler : compiler_.value_or(""));
+    return loaded->binary ? std::nullopt : std::optional(loaded->rejection);
+  });
+  // Where NVRTC's version was unknown, only compiling shows that it is not the one that was measured.
+  if (choice.origin == Origin::measured && loaded->compiler != history.winner->variant.compiler) {
+    choice.origin = Origin::nearest;
+  }
+  if (choice.origin != Origin::measured) miss();
+
+  return {.kernel = {loaded->binary, problem.signature, std::move(choice.blueprint.plan)},
+          .origin = choice.origin,
+          .family = std::move(choice.blueprint.family),
+          .config = std::move(choice.blueprint.config)};
+}
+
+const Target& Service::target_of(int device) {
+  const std::scoped_lock lock(targets_mutex_);
+  if (const auto found = targets_.find(device); found != targets_.end()) return found->second;
+  // Asking the driver for the cluster capacity takes a compilation, which a tuned application should not wait for.
+  const std::optional<Target> stored = store_.target(launch::target_without_clusters(device).key());
+  return targets_.emplace(device, stored ? *stored : launch::target_of(device)).first->second;
+}
+
+}  // namespace tiletune::runtime
