@@ -1,0 +1,7 @@
+tiletune_test(workload LINKS tiletune_workload)
+
+# A libFuzzer target, which needs Clang and everything built with -fsanitize=fuzzer-no-link,address,undefined.
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  tiletune_program(fuzz_workload FOLDERS fuzz LINKS tiletune_workload)
+  target_link_options(fuzz_workload PRIVATE -fsanitize=fuzzer)
+endif()

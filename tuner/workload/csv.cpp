@@ -1,0 +1,222 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+
+#include "support/names.hpp"
+#include "tuner/workload/readers.hpp"
+#include "tuner/workload/workload.hpp"
+
+namespace tiletune::workload {
+namespace {
+
+constexpr std::size_t most_columns = 1000;
+constexpr int most_rows_above_header = 100;
+
+struct Row {
+  int line = 0;
+  std::vector<std::string> cells{};  ///< Trimmed, and without the empty ones at the end.
+  bool quote_is_open = false;
+  bool is_too_wide = false;
+};
+
+/// Splits text into rows as RFC 4180 does, but for blanks around a cell.
+class RowReader {
+ public:
+  RowReader(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+
+  [[nodiscard]] char delimiter() const { return delimiter_; }
+
+  /// The next row that is not blank.
+  std::optional<Row> next() {
+    while (!rest_.empty()) {
+      Row row{.line = line_};
+      for (bool more = true; more;) more = read_cell(row);
+      while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+      if (!row.cells.empty() || row.is_too_wide) return row;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  char take() {
+    const char letter = rest_.front();
+    rest_.remove_prefix(1);
+    if (letter == '\n') ++line_;
+    return letter;
+  }
+
+  /// False if the closing quote never comes.
+  bool read_quoted(std::string& cell) {
+    while (!rest_.empty()) {
+      const char letter = take();
+      if (letter == '"' && !rest_.starts_with('"')) return true;
+      cell += letter == '"' ? take() : letter;
+    }
+    return false;
+  }
+
+  /// Whether another cell follows on this row.
+  bool read_cell(Row& row) {
+    while (rest_.starts_with(' ')) take();
+    std::string cell;
+    if (rest_.starts_with('"')) {
+      take();
+      row.quote_is_open = !read_quoted(cell);
+    }
+    while (!rest_.empty() && rest_.front() != delimiter_ && rest_.front() != '\n') cell += take();
+    if (row.cells.size() < most_columns) {
+      row.cells.emplace_back(trimmed(cell));
+    } else if (!trimmed(cell).empty()) {
+      row.is_too_wide = true;
+    }
+    return !rest_.empty() && take() == delimiter_;
+  }
+
+  std::string_view rest_;
+  char delimiter_;
+  int line_ = 1;
+};
+
+/// NumPy writes its header as a comment.
+std::vector<std::string> keys_of(const Row& row) {
+  std::vector<std::string> keys;
+  for (const std::string_view cell : row.cells)
+    keys.push_back(canonical_key(cell.substr(cell.starts_with('#') ? 1 : 0)));
+  return keys;
+}
+
+struct Header {
+  RowReader below;
+  int line;
+  std::vector<std::string> keys;
+  std::ptrdiff_t known_keys;
+};
+
+/// Of the first rows, under every delimiter, the first that names the most keys. Titles and notes above it are skipped.
+std::optional<Header> find_header(std::string_view text) {
+  const std::vector<std::string> known = gemm_keys();
+  std::optional<Header> best;
+  for (const char delimiter : {',', ';', '\t', '|'}) {
+    RowReader reader(text, delimiter);
+    for (int skipped = 0; skipped <= most_rows_above_header; ++skipped) {
+      const std::optional<Row> row = reader.next();
+      if (!row) break;
+      std::vector<std::string> keys = keys_of(*row);
+      const auto count =
+          std::ranges::count_if(known, [&](const auto& key) { return std::ranges::count(keys, key) > 0; });
+      if (count > (best ? best->known_keys : 0)) best = Header{reader, row->line, std::move(keys), count};
+    }
+  }
+  return best;
+}
+
+bool is_digits(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](unsigned char letter) { return std::isdigit(letter) != 0; });
+}
+
+/// Skipping a problem as if it were a title would lose it silently.
+void refuse_problems_above(const Header& header, std::string_view text) {
+  RowReader reader(text, header.below.delimiter());
+  for (auto row = reader.next(); row && row->line < header.line; row = reader.next()) {
+    if (std::ranges::count_if(row->cells, is_digits) >= 3 && !row->cells.front().starts_with('#')) {
+      throw LineError(row->line, fmt::format("this row of sizes is above the header on line {}; move it below, or give "
+                                             "each table a file of its own",
+                                             header.line));
+    }
+  }
+}
+
+void refuse_unknown_columns(const Header& header) {
+  const std::vector<std::string> known = gemm_keys();
+  for (const std::string& key : header.keys) {
+    if (key.empty() || std::ranges::count(known, key) > 0) continue;
+    throw LineError(header.line, fmt::format("unknown column '{}'; {}", excerpt(key), suggestion(key, known)));
+  }
+}
+
+/// The digits of a number such as "1,048,576", or nothing if `text` is not grouped in threes by `separator`.
+std::optional<std::string> ungrouped(std::string_view text, std::string_view separator) {
+  const std::size_t first = text.find(separator);
+  if (first > 3 || !is_digits(text.substr(0, first)) || text.starts_with('0')) return std::nullopt;
+  std::string digits(text.substr(0, first));
+  for (text.remove_prefix(first); text.starts_with(separator); text.remove_prefix(separator.size() + 3)) {
+    const std::string_view group = text.substr(separator.size(), 3);
+    if (group.size() < 3 || !is_digits(group)) return std::nullopt;
+    digits += group;
+  }
+  const bool has_zero_fraction = text.size() > 1 && (text[0] == '.' || text[0] == ',') &&
+                                 !text.starts_with(separator) &&
+                                 text.find_first_not_of('0', 1) == std::string_view::npos;
+  return text.empty() || has_zero_fraction ? std::optional(digits) : std::nullopt;
+}
+
+/// Undoes a spreadsheet's formatting of a number: thousands separators, and a decimal comma.
+std::string plain_number(const Value& cell, char delimiter) {
+  for (const std::string_view separator : {",", ".", " ", "'", "_", "\u00a0", "\u202f", "\u2019"}) {
+    const std::optional<std::string> digits = ungrouped(cell.text, separator);
+    if (!digits) continue;
+    // Sizes are whole, so "4,096" has one reading. But "4,000" may be 4, and "4.096" a slip, where commas part cells.
+    const bool may_be_decimal = separator == "." ? delimiter != ';' || cell.text.ends_with("000")
+                                                 : separator == "," && delimiter != ',' && cell.text.ends_with("000");
+    if (may_be_decimal && cell.text.size() == digits->size() + 1) {
+      throw cell.error(
+          fmt::format("where '{}' may mark decimals or thousands; write it without, as in {}", separator, *digits));
+    }
+    return *digits;
+  }
+  std::string text = cell.text;
+  const std::size_t comma = text.find(',');
+  if (comma != std::string::npos && is_digits(text.substr(0, comma)) &&
+      text.find_first_not_of('0', comma + 1) == std::string::npos) {
+    text[comma] = '.';
+  }
+  return text;
+}
+
+bool is_comment(const Row& row, const Header& header) {
+  return row.cells.front().starts_with('#') && (header.keys.front() != "name" || row.cells.size() == 1);
+}
+
+Value table_of(const Row& row, const Header& header) {
+  Value table{.key = "gemm", .line = row.line, .form = Value::Form::table};
+  for (std::size_t column = 0; column < row.cells.size(); ++column) {
+    Value cell{column < header.keys.size() ? header.keys[column] : "", row.cells[column], row.line};
+    const bool is_row_number = column == 0 && cell.key.empty();  // As pandas and R write them.
+    if (cell.text.empty() || is_row_number) continue;
+    if (cell.key.empty()) {
+      throw LineError(row.line, fmt::format("'{}' is in column {}, which has no heading; name the column, or quote a "
+                                            "cell that holds a separator",
+                                            excerpt(cell.text), column + 1));
+    }
+    if (cell.key != "name") cell.text = plain_number(cell, header.below.delimiter());
+    table.items.push_back(std::move(cell));
+  }
+  return table;
+}
+
+}  // namespace
+
+bool has_csv_header(std::string_view text) { return find_header(text).has_value(); }
+
+std::vector<Value> tables_of_csv(std::string_view text) {
+  std::optional<Header> header = find_header(text);
+  if (!header) {
+    throw LineError(1, "there is no header row; name the columns, as in m,n,k, parted by commas, semicolons or tabs");
+  }
+  refuse_unknown_columns(*header);
+  refuse_problems_above(*header, text);
+  std::vector<Value> tables;
+  while (const std::optional<Row> row = header->below.next()) {
+    if (row->quote_is_open) throw LineError(row->line, "a quote is never closed; close it, or write it twice");
+    if (row->is_too_wide) throw LineError(row->line, "the row has too many cells; put each problem on its own line");
+    if (is_comment(*row, *header) || keys_of(*row) == header->keys) continue;
+    if (tables.size() == most_problems) throw too_many_problems(row->line);
+    tables.push_back(table_of(*row, *header));
+  }
+  return tables;
+}
+
+}  // namespace tiletune::workload

@@ -1,0 +1,19 @@
+// From a file's bytes to tables, each with the key "gemm" or "stencil". All of these throw LineError.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tuner/workload/table.hpp"
+
+namespace tiletune::workload {
+
+/// UTF-8 with no byte order mark, whose lines end in '\n' alone.
+std::string decoded(std::string_view bytes);
+
+std::vector<Value> tables_of_toml(std::string_view text);
+std::vector<Value> tables_of_csv(std::string_view text);
+bool has_csv_header(std::string_view text);
+
+}  // namespace tiletune::workload

@@ -1,0 +1,41 @@
+// Workloads: the problems that a user wants tuned, from a TOML or CSV file or from the command line.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernel_templates/problem.hpp"
+
+namespace tiletune::workload {
+
+constexpr std::size_t most_file_bytes = 2 << 20;
+constexpr std::size_t most_problems = 20'000;  ///< After lists are expanded and ranges are cut into buckets.
+
+/// One problem as it was stated, after lists are expanded. Those of one table share their name.
+struct NamedSpec {
+  std::string name;
+  Spec spec;
+  std::vector<Problem> problems;  ///< One, or one for each bucket of a range.
+};
+
+/// Values, by key, for the problems that lack them.
+using Defaults = std::map<std::string, std::string>;
+
+/// The keys of a [[gemm]] table, which are also the columns of a CSV file.
+std::vector<std::string> gemm_keys();
+
+/// In the file's order. It is CSV if its name ends in .csv or .tsv, and TOML if in .toml; any other is CSV if it has a
+/// header row. Throws bad_input: "file:line: cause; remedy".
+std::vector<NamedSpec> read_workload(const std::filesystem::path& path, const Defaults& defaults = {});
+
+/// The same, from the file's bytes.
+std::vector<NamedSpec> parse_workload(std::string_view bytes, const std::filesystem::path& path,
+                                      const Defaults& defaults = {});
+
+/// The GEMM of `sizes`, which is "MxNxK", or one number for a cube.
+std::vector<NamedSpec> gemm_of_sizes(std::string_view sizes, const Defaults& defaults = {});
+
+}  // namespace tiletune::workload
