@@ -77,11 +77,11 @@ void Database::forget_trials(std::string_view problem_key, std::string_view devi
 bool Database::put_winner(const Problem& problem, const Device& device, const Winner& winner) {
   bool replaces = false;
   connection_->write([&] {
-    const Id entry =
-        insert_entry(*connection_, problem, device, winner.measured() ? Evidence::seen : Evidence::assumed);
+    const Id entry = insert_entry(*connection_, problem, device, evidence_of(winner));
     const std::optional<Winner> stored = load_winner(*connection_, entry);
     replaces = winner.measured() || !stored || !stored->measured();
     if (replaces) store_winner(*connection_, entry, problem, winner);
+    if (winner.measured() && winner.finished) connection_->run("DELETE FROM misses WHERE entry = ?", entry);
   });
   return replaces;
 }

@@ -111,10 +111,10 @@ void store_winner(Connection& connection, Id entry, const Problem& problem, cons
                  insert_variant(connection, winner.variant), winner.source_hash, winner.time_us, winner.finished,
                  winner.tuning_s);
   if (winner.comparison) store_comparison(connection, entry, *winner.comparison);
-  if (!winner.measured()) return;
-  add_place(connection, entry, problem);
-  if (winner.finished) connection.run("DELETE FROM misses WHERE entry = ?", entry);
+  if (winner.measured()) add_place(connection, entry, problem);
 }
+
+Evidence evidence_of(const Winner& winner) { return winner.measured() ? Evidence::seen : Evidence::assumed; }
 
 void store_comparison(Connection& connection, Id entry, const Comparison& comparison) {
   connection.run("UPDATE winners SET baseline = ?, bench_us = ?, baseline_us = ? WHERE entry = ?", comparison.baseline,

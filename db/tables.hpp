@@ -10,6 +10,8 @@ using Id = std::int64_t;
 /// How far a device's description can be trusted. A write replaces it only with a better founded one.
 enum class Evidence { assumed, seen, probed };
 
+Evidence evidence_of(const Winner& winner);
+
 // Each `insert_` function adds the row if it is missing, and returns its id.
 Id insert_problem(Connection& connection, const Problem& problem);
 Id insert_device(Connection& connection, const Device& device, Evidence evidence);
@@ -24,7 +26,7 @@ std::vector<Trial> load_trials(Connection& connection, Id entry);
 /// Reads the four columns family, config, template_hash and compiler.
 Variant read_variant(Rows& rows);
 
-/// Replaces the entry's winner, whatever it is, and keeps the nearest index and the misses in step.
+/// Replaces the entry's winner, whatever it is, and keeps the nearest index in step.
 void store_winner(Connection& connection, Id entry, const Problem& problem, const Winner& winner);
 void store_comparison(Connection& connection, Id entry, const Comparison& comparison);
 void store_trial(Connection& connection, Id entry, const Trial& trial, std::int64_t position);

@@ -13,7 +13,7 @@ namespace {
 
 /// The lesser rank is the better winner. Every member takes part, so that only equal winners tie.
 auto rank(const Winner& winner, const IsCurrent& is_current) {
-  return std::tuple(!winner.measured(), !is_current(winner.variant), winner.time_us, !winner.finished,
+  return std::tuple(!winner.measured(), !is_current(winner.variant), !winner.finished, winner.time_us,
                     !winner.comparison, winner.variant, winner.source_hash, winner.tuning_s, winner.comparison);
 }
 
@@ -61,7 +61,6 @@ void merge_binaries(Database& database, const Database& source) {
   }
 }
 
-/// A miss stands unless some database has met it, whichever came first.
 void merge_misses(Database& database, const Database& source) {
   for (const Device& device : source.devices()) {
     for (const Problem& problem : source.misses(device.key)) {
@@ -69,8 +68,17 @@ void merge_misses(Database& database, const Database& source) {
       database.put_miss(problem, device);
     }
   }
-  connection_of(database).run(
-      "DELETE FROM misses WHERE entry IN (SELECT entry FROM winners WHERE time_us IS NOT NULL AND finished)");
+}
+
+/// Only a winner of the first rank meets a miss, so no later merge can make it a miss again.
+void drop_met_misses(Connection& connection, const IsCurrent& is_current) {
+  std::vector<Id> met;
+  for (Rows rows = connection.query("SELECT entry FROM misses"); rows.next();) {
+    const Id entry = rows.integer();
+    const std::optional<Winner> winner = load_winner(connection, entry);
+    if (winner && winner->measured() && winner->finished && is_current(winner->variant)) met.push_back(entry);
+  }
+  for (const Id entry : met) connection.run("DELETE FROM misses WHERE entry = ?", entry);
 }
 
 void drop_unused_rows(Connection& connection) {
@@ -116,15 +124,18 @@ std::vector<std::string> check(const Database& database) {
 
 std::int64_t merge_winners(Database& database, std::span<const Entry> entries, const IsCurrent& is_current) {
   std::int64_t taken = 0;
-  database.atomically([&] {
+  Connection& into = connection_of(database);
+  into.write([&] {
     for (const Entry& entry : entries) {
-      merge_problem(connection_of(database), entry.problem);
+      merge_problem(into, entry.problem);
       if (!entry.winner) continue;
-      const std::optional<Winner> stored = database.winner(entry.problem.key, entry.device.key);
+      const Id id = insert_entry(into, entry.problem, entry.device, evidence_of(*entry.winner));
+      const std::optional<Winner> stored = load_winner(into, id);
       if (stored && rank(*stored, is_current) <= rank(*entry.winner, is_current)) continue;
-      database.put_winner(entry.problem, entry.device, *entry.winner);
+      store_winner(into, id, entry.problem, *entry.winner);
       ++taken;
     }
+    drop_met_misses(into, is_current);
   });
   return taken;
 }
@@ -137,10 +148,10 @@ std::int64_t merge(Database& database, const Database& source, const IsCurrent& 
     from.read([&] {
       const std::vector<Entry> entries = source.entries();
       merge_devices(into, from);
+      merge_misses(database, source);
       taken = merge_winners(database, entries, is_current);
       for (const Entry& entry : entries) merge_trials(into, from, entry);
       merge_binaries(database, source);
-      merge_misses(database, source);
     });
   });
   return taken;

@@ -17,8 +17,8 @@ using IsCurrent = std::function<bool(const Variant&)>;
 std::vector<std::string> check(const Database& database);
 
 /// Stores each entry's winner if it outranks the one there, and returns how many did. A measurement outranks a
-/// prediction, then a current winner a stale one, then the faster the slower. Since that is a total order, the outcome
-/// depends neither on the order of merges nor on repeating one.
+/// prediction, then a current winner a stale one, a finished search an unfinished one, and the faster the slower.
+/// Since that is a total order, the outcome depends neither on the order of merges nor on repeating one.
 std::int64_t merge_winners(Database& database, std::span<const Entry> entries, const IsCurrent& is_current);
 
 /// Adds everything in `source`, as one transaction, and returns how many winners it took. Of two trials of one variant

@@ -1,0 +1,1 @@
+tiletune_test(db LINKS tiletune_db)
