@@ -1,0 +1,22 @@
+// The commands of `tiletune`. To add one: a file with its `declare_` function, and a line in each list below.
+#pragma once
+
+#include <array>
+
+#include "tuner/cli/command.hpp"
+
+namespace tiletune::cli {
+
+void declare_tune(Command& command);
+void declare_bench(Command& command);
+void declare_show(Command& command);
+void declare_db(Command& command);
+
+inline constexpr auto commands = std::to_array<CommandEntry>({
+    {"tune", "Search for the fastest kernel for each problem, and store it", declare_tune},
+    {"bench", "Race each winner against its baseline", declare_bench},
+    {"show", "Print the problems as understood, and their search spaces", declare_show},
+    {"db", "Look after the database", declare_db},
+});
+
+}  // namespace tiletune::cli

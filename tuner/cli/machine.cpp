@@ -1,0 +1,114 @@
+#include "tuner/cli/machine.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <charconv>
+#include <numeric>
+#include <sstream>
+
+#include "support/error.hpp"
+#include "support/files.hpp"
+#include "tuner/cli/output.hpp"
+#include "tuner/measure/target_json.hpp"
+
+namespace tiletune::cli {
+namespace {
+
+constexpr const char* default_target = "h100";
+
+/// `gpu_count` gives "all" its meaning.
+std::vector<int> device_numbers(const std::string& devices, std::size_t gpu_count) {
+  std::vector<int> numbers;
+  if (devices == "all") {
+    numbers.resize(gpu_count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+  }
+  std::istringstream list(devices.empty() ? "0" : devices);
+  for (std::string word; std::getline(list, word, ',');) {
+    int number = -1;
+    if (std::from_chars(word.data(), word.data() + word.size(), number).ptr != word.data() + word.size() ||
+        number < 0) {
+      throw bad_input(fmt::format("--devices is '{}'; write all, or numbers such as 0,1", devices));
+    }
+    if (gpu_count > 0 && static_cast<std::size_t>(number) >= gpu_count) {
+      throw bad_input(fmt::format("there is no device {}; choose from 0 to {}", number, gpu_count - 1));
+    }
+    numbers.push_back(number);
+  }
+  return numbers;
+}
+
+int usable_cores() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+measure::Devices discover_and_warn() {
+  measure::Devices found = measure::discover_devices();
+  for (const std::string& warning : found.warnings) note("warning: " + warning);
+  return found;
+}
+
+engine::Engine engine_on(int device, db::Database& database, std::size_t engine_count) {
+  std::unique_ptr<measure::Worker> worker = measure::start_worker({.device = device});
+  Target target = with_probed_rates(worker->target(), database);
+  const int compilers = std::max(1, usable_cores() / static_cast<int>(engine_count));
+  return {database, std::move(target), std::move(worker), {.pool = {.processes = compilers}}};
+}
+
+}  // namespace
+
+std::filesystem::path database_path(const Common& common) {
+  return common.db.empty() ? db::default_path() : std::filesystem::path(common.db);
+}
+
+void write_output(const std::filesystem::path& path, std::string_view bytes, const Common& common) {
+  if (std::error_code error; std::filesystem::equivalent(path, database_path(common), error)) {
+    throw bad_input(fmt::format("{} is the database itself; choose another file to write", path.string()));
+  }
+  write_file(path, bytes);
+}
+
+std::optional<Target> visible_target(const Common& common) {
+  if (!common.target.empty()) return preset(common.target);
+  const std::vector<Target> gpus = measure::discover_devices().targets;
+  return gpus.empty() ? std::nullopt : std::optional(gpus.front());
+}
+
+Target with_probed_rates(Target target, const db::Database& database) {
+  if (!database.probe(target.key())) return target;
+  for (const db::Device& device : database.devices()) {
+    if (device.key == target.key()) target.rates = measure::target_from_json_text(device.target).rates;
+  }
+  return target;
+}
+
+std::vector<engine::Engine> start_engines(const Common& common, db::Database& database, const std::string& devices) {
+  const measure::Devices found = common.target.empty() ? discover_and_warn() : measure::Devices{};
+  const std::vector<int> numbers = device_numbers(devices, found.targets.size());
+  std::vector<engine::Engine> engines;
+  if (!found.targets.empty()) {
+    for (const int number : numbers) engines.push_back(engine_on(number, database, numbers.size()));
+    return engines;
+  }
+  const std::string name = common.target.empty() ? default_target : common.target;
+  engines.emplace_back(database, with_probed_rates(preset(name), database), nullptr);
+  note(fmt::format("No GPU is used ({}).\nResults for the target {} are predicted by the cost model, not measured.",
+                   common.target.empty() ? found.why_none : "--target stands in for one", name));
+  return engines;
+}
+
+engine::Engine start_gpu_engine(const Common& common, db::Database& database, const std::string& command_name) {
+  if (!common.target.empty()) {
+    throw bad_input(
+        fmt::format("{} measures a real GPU, which --target cannot stand in for; leave it out", command_name));
+  }
+  const measure::Devices found = discover_and_warn();
+  if (found.targets.empty()) throw failure(fmt::format("{} needs a GPU: {}", command_name, found.why_none));
+  return engine_on(0, database, 1);
+}
+
+}  // namespace tiletune::cli

@@ -1,0 +1,3 @@
+#include "tuner/cli/commands.hpp"
+
+int main(int argc, char** argv) { return tiletune::cli::run_program("tiletune", tiletune::cli::commands, argc, argv); }

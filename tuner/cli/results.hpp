@@ -1,0 +1,39 @@
+// Winners as `tune` and `db list` print them.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "db/records.hpp"
+#include "kernel_templates/problem.hpp"
+#include "tuner/cli/command.hpp"
+
+namespace tiletune::cli {
+
+struct ResultRow {
+  std::string name;
+  std::string key;
+  std::optional<Problem> problem{};  ///< Unset if this release cannot read a stored one.
+  std::string device_key{};
+  std::optional<db::Winner> winner{};
+  std::size_t trials = 0;
+  std::string error{};  ///< Why there is no winner.
+};
+
+/// The entries that `--only` and `--target` pick, each under the first of its names that matches.
+std::vector<db::Entry> picked_entries(std::vector<db::Entry> entries, const Common& common);
+
+/// Its first name, if it has any.
+std::string name_of(const db::Problem& record);
+
+/// The problem that a stored record stands for, if this release can still make it.
+std::optional<Problem> problem_of(const db::Problem& record);
+
+ResultRow row_of(const db::Entry& entry);
+
+/// A table, or with `--json` an array.
+void print_results(std::span<const ResultRow> rows, const Common& common);
+
+}  // namespace tiletune::cli

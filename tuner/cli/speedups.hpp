@@ -1,0 +1,28 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tiletune::cli {
+
+struct Speedup {
+  std::string name;  ///< The problem's. The part before its first '/' is its class.
+  double ratio = 1;
+};
+
+struct ClassSummary {
+  std::string name;
+  std::size_t count = 0;
+  double geometric_mean = 1;
+  double least = 1;
+  double most = 1;
+};
+
+/// One for each class, in order of first appearance; then, unless a single class holds everything, one named "all".
+std::vector<ClassSummary> summarise_classes(std::span<const Speedup> speedups);
+
+/// "1.25 x".
+std::string speedup_text(double ratio);
+
+}  // namespace tiletune::cli

@@ -1,0 +1,28 @@
+// Trials in the formats that other tools read.
+#pragma once
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "db/records.hpp"
+#include "tuner/cli/output.hpp"
+
+namespace tiletune::cli {
+
+/// The names and values in a config's text.
+std::vector<std::pair<std::string, std::string>> settings_of(const std::string& config);
+
+/// For each family, the trials made with the template and compiler of its last one. Only those can be compared.
+std::vector<db::Trial> comparable_trials(std::vector<db::Trial> trials);
+
+/// A recorded space, as `tiletune replay` reads it. With several families, the first column is `family`.
+std::string recorded_space_csv(std::span<const db::Trial> trials);
+
+/// The Open Autotuning Results Schema (T4), version 1.0.0.
+Json t4_results(std::span<const db::Trial> trials);
+
+Json trials_json(const db::Entry& entry, std::span<const db::Trial> trials);
+
+}  // namespace tiletune::cli
