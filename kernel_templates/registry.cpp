@@ -1,11 +1,18 @@
 #include <vector>
 
 #include "kernel_templates/family.hpp"
+#include "kernel_templates/gemm/families.hpp"
 
 namespace tiletune {
 
 std::span<const FamilyEntry> families() {
-  static const std::vector<FamilyEntry> all = {};
+  static const std::vector<FamilyEntry> all = {
+      {"gemm/simt", gemm::bind_simt},      //
+      {"gemm/mma", gemm::bind_mma},        //
+      {"gemm/wgmma", gemm::bind_wgmma},    //
+      {"gemm/skinny", gemm::bind_skinny},  //
+      {"gemm/small", gemm::bind_small},    //
+  };
   return all;
 }
 

@@ -28,6 +28,9 @@ struct Product {
   std::int64_t m = 0, n = 0, k = 0, batch = 1;  ///< Of a range, its top.
   bool m_ranged = false, n_ranged = false;
   Matrix a, b, c, d;
+
+  /// Whether anything is multiplied at all.
+  [[nodiscard]] bool has_terms() const { return m > 0 && n > 0 && k > 0 && batch > 0; }
 };
 
 /// One problem, or one for each bucket of a range. Throws bad_input.

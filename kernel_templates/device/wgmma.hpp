@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "tiletune/types.hpp"
+
+namespace tiletune {
+
+/// Source that defines `start_wgmma(sum, a, b, accumulate)`: 64 x `columns` f32 sums over 32 bytes of k, from the
+/// matrix descriptors a and b. f32 means tf32, whose lines must run along k.
+std::string wgmma_source(Type type, int columns, bool a_k_major, bool b_k_major);
+
+}  // namespace tiletune

@@ -1,0 +1,178 @@
+// The main loop of the families whose threads load their own tiles.
+#pragma once
+
+#include "kernel_templates/device/async_copy.cuh"
+#include "kernel_templates/device/load.cuh"
+#include "kernel_templates/gemm/common/schedule.cuh"
+#include "kernel_templates/gemm/common/types.cuh"
+
+namespace tiletune::gemm {
+
+/// Brings one input's tiles into shared memory, step after step along k. What lies outside the matrix becomes zero.
+template <TileCopy Copy, Load Path>
+class TileLoader {
+ public:
+  TileLoader(const Matrices& matrices, const TextureView* texture, int batch, int row, int k, int rows)
+      : matrices_(matrices), texture_(texture), rows_left_(rows - row) {
+    constexpr TileCopy copy = Copy;
+    line_ = threadIdx.x / copy.lanes();
+    along_ = threadIdx.x % copy.lanes() * copy.vector;
+    next_ =
+        element_at<Multiplicand>(matrices, batch, (copy.k_major ? row : k) + line_, (copy.k_major ? k : row) + along_);
+  }
+
+  bool has_all_rows() const { return rows_left_ >= Copy.tile.rows; }
+
+  /// Starts to load the next tile. Unless it is `Ragged`, all of it is inside the matrix.
+  template <bool Ragged>
+  void fetch(Multiplicand* tile, int k_left) {
+    constexpr TileCopy copy = Copy;
+    const int lines_left = (copy.k_major ? rows_left_ : k_left) - line_;
+    const int length_left = (copy.k_major ? k_left : rows_left_) - along_;
+    each_copy([&](int i, int down, int ahead) {
+      const Multiplicand* from = next_ + down * matrices_.ld + ahead;
+      const bool inside = !Ragged || (down < lines_left && ahead < length_left);
+      if constexpr (Path == Load::async) {
+        copy_async<copy.vector_bytes()>(tile + copy.shared_offset(line_ + down, along_ + ahead), from,
+                                        inside ? copy.vector_bytes() : 0);
+      } else {
+        held_[i] = inside ? load(from) : Piece{};
+      }
+    });
+    next_ += copy.k_major ? copy.tile.depth : copy.tile.depth * matrices_.ld;
+  }
+
+  /// Writes the tile last fetched from registers to shared memory.
+  void deposit(Multiplicand* tile) const {
+    constexpr TileCopy copy = Copy;
+    each_copy([&](int i, int down, int ahead) {
+      if constexpr (copy.transposes()) {
+#pragma unroll
+        for (int e = 0; e < copy.vector; ++e) tile[copy.shared_offset(line_ + down, along_ + ahead + e)] = held_[i][e];
+      } else {
+        vector_at<copy.vector>(tile + copy.shared_offset(line_ + down, along_ + ahead)) = held_[i];
+      }
+    });
+  }
+
+ private:
+  using Piece = Vector<Multiplicand, Copy.vector>;
+  static constexpr int copies = Copy.copies();
+
+  /// Calls `body(i, lines down, elements ahead)` for each of this thread's pieces of a tile.
+  template <class Body>
+  __forceinline__ void each_copy(const Body& body) const {
+    constexpr TileCopy copy = Copy;
+    if (copy.lines_in_pass() > copy.lines() && line_ >= copy.lines()) return;
+#pragma unroll
+    for (int i = 0; i < copies; ++i) {
+      body(i, i / copy.repeats() * copy.lines_in_pass(), i % copy.repeats() * copy.lanes() * copy.vector);
+    }
+  }
+
+  Piece load(const Multiplicand* from) const {
+    if constexpr (Path == Load::texture) {
+      return load_texture<Multiplicand, Copy.vector>(*texture_,
+                                                     from - static_cast<const Multiplicand*>(matrices_.data));
+    } else {
+      return load_global<Path, Copy.vector>(from);
+    }
+  }
+
+  const Matrices& matrices_;
+  const TextureView* texture_;
+  const Multiplicand* next_;
+  int rows_left_, line_, along_;
+  Piece held_[copies] = {};
+};
+
+/// Keeps a block's ring of stages full.
+template <Pipeline P>
+class StageLoader {
+ public:
+  StageLoader(const Arguments& args, const Work& work, const TextureView* a_texture, const TextureView* b_texture)
+      : a_(args.a, a_texture, work.batch, work.row, work.first_step * depth, args.m),
+        b_(args.b, b_texture, work.batch, work.column, work.first_step * depth, args.n),
+        k_left_(lesser(work.steps * depth, static_cast<int>(args.k) - work.first_step * depth)),
+        has_all_rows_(a_.has_all_rows() && b_.has_all_rows()) {}
+
+  /// Starts to load the next step, if there is one, for `stage`.
+  void fetch(Multiplicand* stage) {
+    if (has_all_rows_ && k_left_ >= depth) {
+      a_.template fetch<false>(stage, k_left_);
+      b_.template fetch<false>(stage + b_offset, k_left_);
+    } else if (k_left_ > 0) {
+      a_.template fetch<true>(stage, k_left_);
+      b_.template fetch<true>(stage + b_offset, k_left_);
+    }
+    k_left_ -= depth;
+    if constexpr (P.path == Load::async) commit_copies();
+  }
+
+  /// Completes this thread's share of `stage`, after which `Later` more have been fetched.
+  template <int Later>
+  void land(Multiplicand* stage) const {
+    if constexpr (P.path == Load::async) {
+      wait_for_copies<Later>();
+    } else {
+      static_assert(Later == 0, "registers hold one stage");
+      a_.deposit(stage);
+      b_.deposit(stage + b_offset);
+    }
+  }
+
+  static constexpr int depth = P.a.tile.depth, b_offset = P.a.tile.elements();
+
+ private:
+  TileLoader<P.a, P.path> a_;
+  TileLoader<P.b, P.path> b_;
+  int k_left_;
+  bool has_all_rows_;
+};
+
+/// Multiplies all of one `Work`. A `Multiplier` cuts a step into `slices` of k, and has `load<slice>(a, b)`, from
+/// shared memory to registers, and `multiply<slice>()`. Each slice is loaded while the one before it is multiplied.
+template <Pipeline P, class Multiplier>
+__forceinline__ void run_pipeline(StageLoader<P>& loader, int steps, Multiplier& multiplier) {
+  constexpr int stages = P.stages, stage_elements = P.stage_elements(), b_offset = StageLoader<P>::b_offset;
+  constexpr int slices = Multiplier::slices;
+  Multiplicand* const ring = dynamic_shared<Multiplicand>();
+
+#pragma unroll 1
+  for (int stage = 0; stage < stages - 1; ++stage) loader.fetch(ring + stage * stage_elements);
+  loader.template land<stages - 2>(ring);
+  loader.fetch(ring + (stages - 1) * stage_elements);
+  __syncthreads();
+  multiplier.template load<0>(ring, ring + b_offset);
+
+  int offset = 0;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    Multiplicand* const stage = ring + offset;
+    static_for<slices - 1>([&](auto slice) {
+      multiplier.template load<slice + 1>(stage, stage + b_offset);
+      multiplier.template multiply<slice>();
+    });
+    offset = offset == (stages - 1) * stage_elements ? 0 : offset + stage_elements;
+    loader.template land<stages - 2>(ring + offset);
+    __syncthreads();  // the next stage is whole, and this one is in registers
+    multiplier.template load<0>(ring + offset, ring + offset + b_offset);
+    loader.fetch(stage);
+    multiplier.template multiply<slices - 1>();
+  }
+}
+
+/// All that one block does. The `Multiplier` also has `store(args, work)`.
+template <Pipeline P, class Multiplier>
+__forceinline__ void multiply_tile(const Arguments& args, const TextureView* a_texture, const TextureView* b_texture) {
+  const Schedule schedule(args, P.a.tile.rows, P.b.tile.rows, P.a.tile.depth);
+  if (blockIdx.x >= schedule.size()) return;
+  const Work work = schedule[blockIdx.x];
+  StageLoader<P> loader(args, work, a_texture, b_texture);
+  Multiplier multiplier;
+  follow_previous_kernel(args);
+  run_pipeline(loader, work.steps, multiplier);
+  multiplier.store(args, work);
+}
+
+}  // namespace tiletune::gemm

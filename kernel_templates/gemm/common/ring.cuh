@@ -1,0 +1,173 @@
+// A ring of stages between one producer thread, which drives TMA, and consumer warpgroups, which drive wgmma.
+#pragma once
+
+#include "kernel_templates/device/cluster.cuh"
+#include "kernel_templates/device/tma.cuh"
+#include "kernel_templates/device/wgmma.cuh"
+#include "kernel_templates/gemm/common/ring_geometry.hpp"
+#include "kernel_templates/gemm/common/types.cuh"
+
+namespace tiletune::gemm {
+
+/// Where a block finds its panels of one input.
+template <Panel P>
+struct PanelSource {
+  const TensorMap& map;
+  int row, layer;
+  int part = 0;    ///< This block's place among the sharers.
+  u16 blocks = 0;  ///< Their ranks, as bits.
+
+  /// Calls `body(offset in the panel, x, y)` for each box that this block fetches.
+  template <class Body>
+  void each_box(int k, const Body& body) const {
+    constexpr Panel panel = P;
+    const int line = part * panel.box_lines();
+#pragma unroll
+    for (int box = 0; box < panel.boxes(); ++box) {
+      body(box * slab_bytes + line * line_bytes, panel.k_major ? k : row + box * slab_rows,
+           (panel.k_major ? row : k) + line);
+    }
+  }
+
+  void load(char* to, Barrier& landed, int k, int term) const {
+    each_box(k, [&](int offset, int x, int y) {
+      if constexpr (P.sharers > 1) {
+        tma_multicast(to + offset, map, landed, x, y, layer + term, blocks);
+      } else {
+        tma_load(to + offset, map, landed, x, y, layer + term);
+      }
+    });
+  }
+
+  void prefetch(int k) const {
+    each_box(k, [&](int /*offset*/, int x, int y) { tma_prefetch(map, x, y, layer); });
+  }
+};
+
+/// The third coordinate of an input's tensor map.
+inline int layer_of(const Matrices& input, int batch) {
+  return input.batch_stride == 0 ? 0 : batch * (form.is_split() ? split_terms : 1);
+}
+
+/// Each thread has its own position in the ring, which it keeps from tile to tile.
+template <Stage S>
+class Ring {
+ public:
+  static constexpr int stage_bytes = S.bytes(), left_bytes = S.left.bytes(), sharers = S.left.sharers * S.right.sharers;
+
+  /// A stage that has landed, as its consumer sees it.
+  struct Landed {
+    int index;
+    u64 left, right;  ///< Matrix descriptors.
+  };
+
+  Ring(char* stages, int count) : stages_(stages), count_(count) {}
+
+  /// One warp calls this, before a block or cluster barrier. `readers` warps of each block read every stage.
+  void init_barriers(int readers) const {
+    if (const int stage = threadIdx.x % 32; stage < count_) {
+      full(stage).init(1);
+      empty(stage).init(readers * sharers);
+    }
+    publish_barriers();
+  }
+
+  void fill(const PanelSource<S.left>& left, const PanelSource<S.right>& right, int step, int left_term = 0,
+            int right_term = 0) {
+    empty(index_).wait(phase_ ^ 1);
+    full(index_).arrive_expecting(stage_bytes);
+    left.load(stages_ + index_ * stage_bytes, full(index_), step * S.depth, left_term);
+    right.load(stages_ + index_ * stage_bytes + left_bytes, full(index_), step * S.depth, right_term);
+    advance();
+  }
+
+  /// Waits for the next stage, of which this warpgroup's rows start at `slab`.
+  Landed take(int slab) {
+    full(index_).wait(phase_);
+    const u64 stage = matrix_descriptor(stages_ + index_ * stage_bytes);
+    const Landed landed{index_, stage + slab * (slab_bytes / 16), stage + left_bytes / 16};
+    advance();
+    return landed;
+  }
+
+  /// Tells every block that fills this stage that this warp has finished with it.
+  void release(int index) const {
+    const int lane = threadIdx.x % 32;
+    if constexpr (sharers > 1) {
+      if (lane < sharers) arrive_in_block(empty(index), lane);
+    } else {
+      if (lane == 0) empty(index).arrive();
+    }
+  }
+
+  /// Passes over stages that another warpgroup takes.
+  void skip(int stages) {
+    const u32 ahead = index_ + stages;
+    index_ = ahead % count_;
+    phase_ ^= ahead / count_ & 1;
+  }
+
+ private:
+  static Barrier& full(int stage) { return dynamic_shared<Barrier>()[2 * stage]; }
+  static Barrier& empty(int stage) { return dynamic_shared<Barrier>()[2 * stage + 1]; }
+
+  void advance() {
+    if (++index_ == count_) {
+      index_ = 0;
+      phase_ ^= 1;
+    }
+  }
+
+  char* stages_;
+  int count_, index_ = 0, phase_ = 0;
+};
+
+/// Waits for the previous kernel. The producer asks for its first steps beforehand, so that DRAM never idles between
+/// kernels.
+template <Stage S>
+inline void prefetch_and_wait(const RingArguments& args, const PanelSource<S.left>& left,
+                              const PanelSource<S.right>& right, int first_step, int steps) {
+#pragma unroll 1
+  for (int step = first_step; step < first_step + lesser(steps, args.prefetch); ++step) {
+    left.prefetch(step * S.depth);
+    right.prefetch(step * S.depth);
+  }
+  wait_for_previous_kernel();
+}
+
+/// Starts the products of one stage's depth.
+template <Stage S, int Slabs, int N>
+__forceinline__ void start_products(float (&sums)[Slabs][N], u64 left, u64 right, bool accumulate) {
+  constexpr int left_slice = S.left.slice_bytes() / 16, right_slice = S.right.slice_bytes() / 16;
+#pragma unroll
+  for (int slice = 0; slice < 4; ++slice) {
+#pragma unroll
+    for (int slab = 0; slab < Slabs; ++slab) {
+      start_wgmma(sums[slab], left + slab * (slab_bytes / 16) + slice * left_slice, right + slice * right_slice,
+                  accumulate || slice > 0);
+    }
+  }
+}
+
+/// Sets `sums` to the product of the next `steps` stages, at least one. Calls `started()` once the last is under way.
+template <Stage S, int Slabs, int N, class Started>
+__forceinline__ void multiply_stages(Ring<S>& ring, int slab, int steps, float (&sums)[Slabs][N],
+                                     const Started& started) {
+  int previous = 0;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    const auto stage = ring.take(slab);
+    begin_wgmma();
+    start_products<S>(sums, stage.left, stage.right, step > 0);
+    commit_wgmma();
+    wait_for_wgmma<1>();
+    if (step > 0) ring.release(previous);
+    previous = stage.index;
+  }
+  started();
+  wait_for_wgmma<0>();
+  pin(sums);
+  ring.release(previous);
+}
+
+}  // namespace tiletune::gemm

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstddef>
+
+#include "kernel_templates/device/wgmma.hpp"
+#include "kernel_templates/gemm/common/family.hpp"
+#include "kernel_templates/gemm/common/ring_geometry.hpp"
+#include "kernel_templates/gemm/common/traffic.hpp"
+
+namespace tiletune::gemm {
+
+/// Whether wgmma can do this product's arithmetic.
+inline bool suits_wgmma(const Product* product, const Target& target) {
+  return product != nullptr && target.architecture == 90 && product->has_terms() &&
+         (size_of(product->type) == 2 || product->math != Math::exact);
+}
+
+/// A family whose kernel runs the ring of ring.cuh. Its geometry has `stage()`, `shared_bytes()` and `threads()`.
+template <class Geometry>
+class RingTemplate : public GemmTemplate<Geometry> {
+ protected:
+  RingTemplate(const std::string& name, const Product& product, const Target& target)
+      : GemmTemplate<Geometry>(name, product, target,
+                               {.aligned_lines = true,
+                                .k_major = product.math == Math::tf32,
+                                .split_terms = product.math == Math::split}) {}
+
+  /// The stages that one block goes through in all.
+  [[nodiscard]] virtual std::int64_t stages_used(const Geometry& g) const = 0;
+
+  /// Declares the depth of the ring, and how the launch meets its neighbours in the stream.
+  void ring_tunables() {
+    const std::vector<int> depths = {3, 4, 5, 6, 8, 12};
+    this->launch_tunable("stages", &Geometry::stages, depths, "tiles of A and B in shared memory");
+    this->require("the stages fit in shared memory",
+                  [this](const Geometry& g) { return g.shared_bytes() <= this->target().shared_bytes_per_block; });
+    this->require("the ring is the deepest of use that fills an SM, a half or a quarter of one",
+                  [this, depths](Geometry g) {
+                    const auto depth = std::ranges::find(depths, g.stages);
+                    if (depth != depths.begin() && *(depth - 1) >= stages_used(g)) return false;
+                    if (depth + 1 == depths.end() || g.stages >= stages_used(g)) return true;
+                    const int share = sharers_of_sm(g);
+                    g.stages = *(depth + 1);
+                    return sharers_of_sm(g) < share;
+                  });
+    this->early_launch_tunable();
+    this->launch_tunable("prefetch", &Geometry::prefetch, {0, 4, 16},
+                         "steps brought into L2 while the previous kernel still runs");
+    this->require("a prefetch needs an early launch, room on the SM, and steps to fetch", [this](const Geometry& g) {
+      return g.prefetch == 0 || (g.early_launch && sharers_of_sm(g) > 1 && g.prefetch < 4 * stages_used(g));
+    });
+  }
+
+  [[nodiscard]] std::string prelude(const Geometry& g) const override {
+    const Stage stage = g.stage();
+    return GemmTemplate<Geometry>::prelude(g) +
+           wgmma_source(factor_type(), stage.right.rows, stage.left.k_major, stage.right.k_major);
+  }
+
+  /// Without its grid. `a` and `b` are the panels of A and B.
+  [[nodiscard]] Launch ring_launch(const Geometry& g, const RingArguments& arguments, const Panel& a,
+                                   const Panel& b) const {
+    Launch launch{.block = {static_cast<u32>(g.threads())},
+                  .shared_bytes = g.shared_bytes(),
+                  .slots = {{offsetof(RingArguments, a), input_map(this->planner().a(), a)},
+                            {offsetof(RingArguments, b), input_map(this->planner().b(), b)}}};
+    launch.set_argument(arguments);
+    return launch;
+  }
+
+  /// Three axes: along a line, down the lines, and through the layers.
+  static slot::TensorMap tensor_map(const Matrix& matrix, slot::Pointer base, Type type, int box_lines,
+                                    std::int64_t layers, std::int64_t layer_stride) {
+    const int bytes = size_of(type);
+    return {.base = base,
+            .type = type,
+            .axes = {{matrix.length, bytes, line_bytes / bytes, matrix.length_ranged},
+                     {matrix.lines, matrix.ld * bytes, box_lines, matrix.lines_ranged},
+                     {layers, layer_stride * bytes, 1}},
+            .swizzle_bytes = line_bytes};
+  }
+
+  /// Fills in what the ring costs. Each warpgroup's wgmma reads a slab and all of the right panel from shared memory.
+  void add_ring(model::Demand& demand, const Geometry& g, double steps) const {
+    const Stage stage = g.stage();
+    const int terms = this->form().is_split() ? split_terms : 1, products = this->form().is_split() ? 6 : 1;
+    const double read_bytes = 1.0 * stage.left.rows / slab_rows * (slab_rows + stage.right.rows) * line_bytes;
+    demand.unit = factor_type() == Type::f32 ? Unit::tensor_tf32 : Unit::tensor_16;
+    demand.flops *= products;
+    demand.shared_cycles = steps * (products * read_bytes + terms * stage.bytes() / 2.0) / 128;
+    demand.bytes_in_flight = (g.stages - terms) * demand.l2_bytes / std::max(1.0, steps * terms);
+    demand.warps_to_fill = 4;
+  }
+
+ private:
+  /// 0, 1, 2 or 4: blocks whose shared memory fits on an SM.
+  [[nodiscard]] int sharers_of_sm(const Geometry& g) const {
+    const Target& gpu = this->target();
+    const int blocks =
+        gpu.shared_bytes_per_sm / (g.shared_bytes() + gpu.shared_bytes_per_sm - gpu.shared_bytes_per_block);
+    return blocks >= 4 ? 4 : std::min(blocks, 2);
+  }
+
+  [[nodiscard]] Type factor_type() const { return static_cast<Type>(this->form().factor()); }
+
+  [[nodiscard]] slot::TensorMap input_map(const Feed& feed, const Panel& panel) const {
+    const bool split = this->form().is_split();
+    const std::int64_t layers = (feed.matrix.batch_stride == 0 ? 1 : this->product().batch) * (split ? split_terms : 1);
+    slot::TensorMap map = tensor_map(feed.matrix, feed.base, factor_type(), panel.box_lines(), layers,
+                                     split ? feed.term_stride : feed.matrix.batch_stride);
+    map.round_to_tf32 = factor_type() == Type::f32;
+    return map;
+  }
+};
+
+}  // namespace tiletune::gemm

@@ -1,0 +1,108 @@
+// GEMM with each warp's own tensor-core instructions: f64, tf32 and the 16-bit types, on sm_80 and later.
+#include "kernel_templates/device/mma.cuh"
+#include "kernel_templates/gemm/common/pipeline.cuh"
+#include "kernel_templates/gemm/common/reduce.cuh"
+#include "kernel_templates/gemm/common/repack.cuh"
+#include "kernel_templates/gemm/mma/geometry.hpp"
+
+namespace tiletune::gemm::mma {
+
+using Word = select_t<form.input == Element::f64, double, u32>;
+constexpr int words_in_row = geometry.slice_k() * sizeof(Multiplicand) / sizeof(Word) / 4;
+
+/// A lane's part of one slice of a warp's `Rows` rows.
+template <SharedTile Tile, int Rows, bool IsA>
+struct Operands {
+  Word word[Rows / 8][words_in_row];
+
+  void load(const Multiplicand* from, int first_row, int k) {
+    constexpr SharedTile tile = Tile;
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int row = 0; row < Rows; row += 16) {
+      if constexpr (loads_by_matrix(tile)) {
+        const auto four = load_matrices<!tile.k_major>(from + matrix_line_offset(tile, IsA, first_row + row, k, lane));
+#pragma unroll
+        for (int i = 0; i < 4; ++i) word[row / 8 + (IsA ? i % 2 : i / 2)][IsA ? i / 2 : i % 2] = prepared(four[i]);
+      } else {
+#pragma unroll
+        for (int i = 0; i < 2 * words_in_row; ++i) {
+          const int offset = tile.offset(first_row + row + i % 2 * 8 + lane / 4, k + i / 2 * 4 + lane % 4);
+          word[row / 8 + i % 2][i / 2] = prepared(*reinterpret_cast<const Word*>(from + offset));
+        }
+      }
+    }
+  }
+
+  static Word prepared(Word raw) { return form.input == Element::f32 ? round_to_tf32(raw) : raw; }
+};
+
+template <class T>
+inline void multiply_16_by_8(Sum (&sum)[4], const T& top, const T& bottom, const T& b) {
+  if constexpr (sizeof(top[0]) == 8 && geometry.instruction == Instruction::m8n8k4) {
+    mma_8_rows(sum[0], sum[1], top[0], b[0]);
+    mma_8_rows(sum[2], sum[3], bottom[0], b[0]);
+  } else {
+    tiletune::mma(Multiplicand{}, sum, top, bottom, b);
+  }
+}
+
+/// A slice is one instruction's depth.
+class Multiplier {
+ public:
+  static constexpr int slices = geometry.tile_k / geometry.slice_k();
+  static_assert(slices % 2 == 0, "the two sets of operands take turns across steps");
+
+  Multiplier() {
+    const int warp = threadIdx.x / 32, warps_n = geometry.tile_n / geometry.warp_n;
+    row_ = warp / warps_n * geometry.warp_m;
+    column_ = warp % warps_n * geometry.warp_n;
+  }
+
+  template <int Slice>
+  void load(const Multiplicand* a_tile, const Multiplicand* b_tile) {
+    constexpr int k = Slice * geometry.slice_k();
+    a_[Slice % 2].load(a_tile, row_, k);
+    b_[Slice % 2].load(b_tile, column_, k);
+  }
+
+  template <int Slice>
+  void multiply() {
+    const auto& a = a_[Slice % 2].word;
+    const auto& b = b_[Slice % 2].word;
+#pragma unroll
+    for (int i = 0; i < rows; ++i) {
+#pragma unroll
+      for (int j = 0; j < columns; ++j) multiply_16_by_8(sum_[i][j], a[2 * i], a[2 * i + 1], b[j]);
+    }
+  }
+
+  void store(const Arguments& args, const Work& work) const {
+    const int lane = threadIdx.x % 32, row = work.row + row_ + lane / 4, column = work.column + column_ + lane % 4 * 2;
+    store_sums(args, work.split, [&](const auto& store_pair) {
+#pragma unroll
+      for (int i = 0; i < 2 * rows; ++i) {
+#pragma unroll
+        for (int j = 0; j < columns; ++j) {
+          const Sum* pair = sum_[i / 2][j] + i % 2 * 2;
+          store_pair(Place{work.batch, row + 8 * i, column + 8 * j}, Vector<Sum, 2>{pair[0], pair[1]});
+        }
+      }
+    });
+  }
+
+ private:
+  static constexpr int rows = geometry.warp_m / 16, columns = geometry.warp_n / 8;
+
+  int row_, column_;
+  Operands<geometry.pipeline().a.tile, geometry.warp_m, true> a_[2];
+  Operands<geometry.pipeline().b.tile, geometry.warp_n, false> b_[2];
+  Sum sum_[rows][columns][4] = {};
+};
+
+extern "C" __global__ void __launch_bounds__(geometry.threads(), geometry.blocks_per_sm())
+    multiply(const __grid_constant__ Arguments args) {
+  multiply_tile<geometry.pipeline(), Multiplier>(args, nullptr, nullptr);
+}
+
+}  // namespace tiletune::gemm::mma

@@ -1,0 +1,53 @@
+// GEMM on the ordinary arithmetic units: any type, any alignment, any architecture.
+#include "kernel_templates/gemm/common/fragment.cuh"
+#include "kernel_templates/gemm/common/pipeline.cuh"
+#include "kernel_templates/gemm/common/reduce.cuh"
+#include "kernel_templates/gemm/simt/geometry.hpp"
+
+namespace tiletune::gemm::simt {
+
+/// A slice is one value of k.
+class Multiplier {
+ public:
+  static constexpr int slices = geometry.tile_k;
+
+  Multiplier() {
+    constexpr Geometry g = geometry;
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, warps_n = g.tile_n / g.warp_n();
+    row_ = warp / warps_n * g.warp_m() + g.a_fragment().row(g.lane_m(lane), 0);
+    column_ = warp % warps_n * g.warp_n() + g.b_fragment().row(g.lane_n(lane), 0);
+  }
+
+  template <int K>
+  void load(const Multiplicand* a_tile, const Multiplicand* b_tile) {
+    if constexpr (K % A::depth == 0) a_[K / A::depth % 2].load(a_tile, row_, K);
+    if constexpr (K % B::depth == 0) b_[K / B::depth % 2].load(b_tile, column_, K);
+  }
+
+  template <int K>
+  void multiply() {
+    block_.add_outer_product(a_[K / A::depth % 2].value[K % A::depth], b_[K / B::depth % 2].value[K % B::depth]);
+  }
+
+  void store(const gemm::Arguments& args, const Work& work) const {
+    const Place first{work.batch, work.row + row_, work.column + column_};
+    store_sums(args, work.split, [&](const auto& store_run) { block_.each_run(first, store_run); });
+  }
+
+ private:
+  using A = Operands<geometry.a_fragment()>;
+  using B = Operands<geometry.b_fragment()>;
+  static_assert(slices % (2 * A::depth) == 0 && slices % (2 * B::depth) == 0, "the two sets take turns across steps");
+
+  int row_, column_;
+  A a_[2];
+  B b_[2];
+  RegisterBlock<geometry.a_fragment(), geometry.b_fragment()> block_;
+};
+
+extern "C" __global__ void __launch_bounds__(geometry.threads(), geometry.blocks_per_sm())
+    multiply(const __grid_constant__ Arguments args) {
+  multiply_tile<geometry.pipeline(), Multiplier>(args.gemm, &args.a_texture, &args.b_texture);
+}
+
+}  // namespace tiletune::gemm::simt

@@ -1,0 +1,84 @@
+#include "kernel_templates/gemm/common/ring_family.hpp"
+#include "kernel_templates/gemm/families.hpp"
+#include "kernel_templates/gemm/skinny/geometry.hpp"
+
+namespace tiletune::gemm::skinny {
+namespace {
+
+class Skinny final : public RingTemplate<Geometry> {
+ public:
+  Skinny(const Product& product, const Target& target) : RingTemplate("skinny", product, target) {
+    fix("few_rows", &Geometry::few_rows, product.m <= product.n);
+    const std::int64_t wide = std::max(product.m, product.n), narrow = std::min(product.m, product.n);
+    tunable("tile_wide", &Geometry::tile_wide, sizes_for(wide, {64, 128}), "a tile's extent along the wider side of D");
+    tunable("tile_narrow", &Geometry::tile_narrow,
+            sizes_for(narrow, {8, 16, 32, 48, 64, 96, 128}, std::min<std::int64_t>(32, narrow / 2)),
+            "a tile's extent along the narrower side");
+    launch_tunable("cluster_splits", &Geometry::cluster_splits, {1, 2, 3, 4, 6, 8},
+                   "blocks of a cluster that divide k");
+    require("every block of a cluster has part of k", [this](const Geometry& g) {
+      return g.cluster_splits == 1 || (this->target().cluster_capacity.at(g.cluster_splits - 1) > 0 &&
+                                       g.cluster_splits <= ceil_div(this->product().k, g.stage().depth));
+    });
+    split_tunable({0, 1, 2});
+    require("k is divided only while SMs would idle",
+            [this](const Geometry& g) { return g.cluster_splits == 1 || blocks(g) <= 4 * this->target().sm_count; });
+    require("a further launch adds splits only for a k that is deep enough to pay for it",
+            [this](const Geometry& g) { return g.split_to == 0 || (g.cluster_splits <= 2 && stages_used(g) >= 4); });
+    ring_tunables();
+  }
+
+ private:
+  [[nodiscard]] Tiling tiling(const Geometry& g) const override {
+    return planner().tiling(g.tile_m(), g.tile_n(), g.stage().depth, g.split_to * target().sm_count / g.cluster_splits);
+  }
+
+  [[nodiscard]] std::int64_t blocks(const Geometry& g) const { return tiling(g).work * g.cluster_splits; }
+
+  [[nodiscard]] std::int64_t stages_used(const Geometry& g) const override {
+    return ceil_div(tiling(g).steps_in_split, g.cluster_splits);
+  }
+
+  /// Tiles that share the wide input run side by side.
+  static int band(const Geometry& g) { return g.few_rows ? 16 : 1; }
+
+  [[nodiscard]] Plan plan_for(const Geometry& g) const override {
+    const Tiling t = tiling(g);
+    const Stage stage = g.stage();
+    const RingArguments arguments{planner().arguments(t, band(g), g.early_launch), g.stages, g.prefetch,
+                                  g.cluster_splits};
+    Launch launch =
+        ring_launch(g, arguments, g.few_rows ? stage.right : stage.left, g.few_rows ? stage.left : stage.right);
+    launch.grid = {static_cast<u32>(blocks(g))};
+    launch.cluster = {static_cast<u32>(g.cluster_splits)};
+    return planner().plan(launch, t);
+  }
+
+  [[nodiscard]] model::Estimate estimate_for(const Geometry& g) const override {
+    model::Demand demand = tiled_demand(planner(), target(), tiling(g), band(g), target().sm_count);
+    demand.blocks = blocks(g);
+    demand.block = {g.threads(), std::max(56, g.tile_narrow / 2 + 30), g.shared_bytes(), g.cluster_splits};
+    add_ring(demand, g, 1.0 * demand.blocks * stages_used(g));
+
+    constexpr double first_load_us = 0.9, cluster_barriers_us = 0.5, gathered_bytes_per_us = 40e3;
+    const double rows = std::min<double>(g.tile_m(), product().m);
+    demand.block_latency_us = first_load_us + (g.cluster_splits > 1 ? cluster_barriers_us : 0) +
+                              rows * g.tile_n() * 4 / gathered_bytes_per_us;
+    demand.extra_us -= g.prefetch > 0 ? 0.4 : 0;
+    return model::predict(target(), demand);
+  }
+};
+
+}  // namespace
+}  // namespace tiletune::gemm::skinny
+
+namespace tiletune::gemm {
+
+std::unique_ptr<Family> bind_skinny(const Problem& problem, const Target& target) {
+  const Product* p = problem.product.get();
+  if (!suits_wgmma(p, target) || p->math == Math::split) return nullptr;
+  const bool few_tiles = ceil_div(p->m, 128) * ceil_div(p->n, 128) * p->batch <= target.sm_count;
+  return few_tiles || std::min(p->m, p->n) <= 128 ? std::make_unique<skinny::Skinny>(*p, target) : nullptr;
+}
+
+}  // namespace tiletune::gemm

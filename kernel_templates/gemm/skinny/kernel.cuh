@@ -1,0 +1,84 @@
+// GEMM on Hopper's tensor cores for a D with too few tiles to fill the GPU. The blocks of a cluster each take a part of
+// k, and add their sums through one another's shared memory, in rank order.
+#include "kernel_templates/gemm/common/reduce.cuh"
+#include "kernel_templates/gemm/common/repack.cuh"
+#include "kernel_templates/gemm/common/ring.cuh"
+#include "kernel_templates/gemm/skinny/geometry.hpp"
+
+namespace tiletune::gemm::skinny {
+
+constexpr Stage stage = geometry.stage();
+constexpr int tile_m = geometry.tile_m(), tile_n = geometry.tile_n(), pitch = geometry.sums_pitch();
+constexpr int threads = geometry.threads(), consumer_threads = geometry.consumer_threads();
+
+inline void produce(const RingArguments& args, Ring<stage> ring, const Work& work) {
+  constexpr bool swap = geometry.few_rows;
+  const int a_layer = layer_of(args.gemm.a, work.batch), b_layer = layer_of(args.gemm.b, work.batch);
+  const PanelSource<stage.left> wide{swap ? args.b : args.a, swap ? work.column : work.row, swap ? b_layer : a_layer};
+  const PanelSource<stage.right> narrow{swap ? args.a : args.b, swap ? work.row : work.column,
+                                        swap ? a_layer : b_layer};
+  prefetch_and_wait<stage>(args, wide, narrow, work.first_step, work.steps);
+#pragma unroll 1
+  for (int step = 0; step < work.steps; ++step) ring.fill(wide, narrow, work.first_step + step);
+}
+
+/// Leaves the block's sums at `tile`, which lies over the drained stages, in rows as D has them.
+inline void consume(Ring<stage> ring, int steps, int warp, float* tile) {
+  float sums[1][geometry.tile_narrow / 2];
+  if (steps > 0) multiply_stages(ring, warp / 4, steps, sums, [] {});
+  sync_threads(1, consumer_threads);
+  const int lane = threadIdx.x % 32;
+#pragma unroll
+  for (int i = 0; i < geometry.tile_narrow / 2; ++i) {
+    const int wide = warp * 16 + lane / 4 + i / 2 % 2 * 8, narrow = i / 4 * 8 + lane % 4 * 2 + i % 2;
+    tile[geometry.few_rows ? narrow * pitch + wide : wide * pitch + narrow] = steps > 0 ? sums[0][i] : 0;
+  }
+}
+
+/// Adds up and stores this block's share of the tile.
+inline void gather(const RingArguments& args, const Work& work, int rank, const float* tile) {
+  constexpr int in_row = tile_n / 4;
+  const int blocks = args.cluster_splits, rows = lesser(tile_m, static_cast<int>(args.gemm.m) - work.row);
+  for (int index = rank * threads + threadIdx.x; index < rows * in_row; index += blocks * threads) {
+    const int row = index / in_row, column = index % in_row * 4;
+    Vector<float, 4> parts[8] = {};
+#pragma unroll
+    for (int block = 0; block < 8; ++block) {
+      if (block < blocks) parts[block] = load_from_block(tile + row * pitch + column, block);
+    }
+#pragma unroll
+    for (int i = 4; i < 4 * 8; ++i) parts[0][i % 4] += parts[i / 4][i % 4];
+    store_sums(args.gemm, work.split,
+               [&](const auto& store) { store(Place{work.batch, work.row + row, work.column + column}, parts[0]); });
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(threads, 2) multiply(const __grid_constant__ RingArguments args) {
+  const int warp = warp_uniform(threadIdx.x / 32), blocks = args.cluster_splits;
+  const Ring<stage> ring(dynamic_shared() + barrier_bytes, args.stages);
+  if (warp == 0) ring.init_barriers(consumer_threads / 32);
+  if (threadIdx.x == consumer_threads) {
+    prefetch(args.a);
+    prefetch(args.b);
+  }
+
+  const Schedule schedule(args.gemm, tile_m, tile_n, stage.depth);
+  const u32 index = blockIdx.x / blocks, rank = blockIdx.x - index * blocks;
+  if (index >= schedule.size()) return;
+  Work work = schedule[index];
+  const u32 begin = work.steps * rank / blocks, end = work.steps * (rank + 1) / blocks;
+  work.first_step += begin;
+  work.steps = end - begin;
+  __syncthreads();
+
+  float* tile = reinterpret_cast<float*>(dynamic_shared() + barrier_bytes);
+  if (threadIdx.x == consumer_threads) produce(args, ring, work);
+  __syncwarp();
+  follow_previous_kernel(args.gemm);
+  if (warp < consumer_threads / 32) consume(ring, work.steps, warp, tile);
+  blocks > 1 ? sync_cluster() : __syncthreads();
+  gather(args, work, rank, tile);
+  if (blocks > 1) outlive_cluster();
+}
+
+}  // namespace tiletune::gemm::skinny

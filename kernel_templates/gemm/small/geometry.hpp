@@ -1,0 +1,35 @@
+#pragma once
+
+#include "kernel_templates/gemm/common/arguments.hpp"
+#include "kernel_templates/gemm/common/geometry.hpp"
+
+namespace tiletune::gemm::small {
+
+/// A block holds several whole products in shared memory, and gives each a team of threads.
+struct Geometry {
+  Form form;
+  int m, n, k;
+  int thread_m, thread_n;
+  int matrices;
+  Load load_path;
+  int padding;
+  bool early_launch;
+
+  [[nodiscard]] constexpr int team_m() const { return ceil_div(m, thread_m); }
+  [[nodiscard]] constexpr int team_n() const { return ceil_div(n, thread_n); }
+  [[nodiscard]] constexpr int team() const { return team_m() * team_n(); }
+  [[nodiscard]] constexpr int threads() const { return round_up(matrices * team(), 32); }
+
+  /// Only lines along k are padded: threads read across the others side by side.
+  [[nodiscard]] constexpr Fragment fragment(const Side& side, int count, int lanes) const {
+    return {{count * lanes, k, form.factor_bytes(), side.k_major, side.k_major ? padding : 0}, count, lanes};
+  }
+  [[nodiscard]] constexpr Fragment a_fragment() const { return fragment(form.a, thread_m, team_m()); }
+  [[nodiscard]] constexpr Fragment b_fragment() const { return fragment(form.b, thread_n, team_n()); }
+  [[nodiscard]] constexpr int pair_elements() const {
+    return a_fragment().tile.elements() + b_fragment().tile.elements();
+  }
+  [[nodiscard]] constexpr int shared_bytes() const { return matrices * pair_elements() * form.factor_bytes(); }
+};
+
+}  // namespace tiletune::gemm::small

@@ -1,0 +1,120 @@
+#include "kernel_templates/gemm/common/ring_family.hpp"
+#include "kernel_templates/gemm/families.hpp"
+#include "kernel_templates/gemm/wgmma/geometry.hpp"
+
+namespace tiletune::gemm::wgmma {
+namespace {
+
+class Wgmma final : public RingTemplate<Geometry> {
+ public:
+  Wgmma(const Product& product, const Target& target) : RingTemplate("wgmma", product, target) {
+    declare_tiles();
+    declare_clusters();
+    // TMA clips a line to whole multiples of 16 bytes only, so it must end on one.
+    const bool addressable = form().output_vector * form().output_bytes() == 16;
+    tunable("tma_store", &Geometry::tma_store, addressable ? std::vector{true, false} : std::vector{false},
+            "whether TMA writes D, or the warps themselves");
+    require("TMA stores whole strips", [](const Geometry& g) { return !g.tma_store || g.tile_n >= g.strip_columns(); });
+    split_tunable({0, 1});
+    require("partial sums do not leave by TMA", [](const Geometry& g) { return g.split_to == 0 || !g.tma_store; });
+    require("ping-pong needs two tiles for a block",
+            [this](const Geometry& g) { return g.consumers != Consumers::ping_pong || waves(g) > 1; });
+    band_tunable({4, 8, 16});
+    ring_tunables();
+    require("split terms take three stages at once, and loads must go on meanwhile", [this](const Geometry& g) {
+      return !g.form.is_split() || g.stages >= std::min<std::int64_t>(5, stages_used(g));
+    });
+  }
+
+ private:
+  void declare_tiles() {
+    const Product& p = product();
+    tunable("tile_m", &Geometry::tile_m, sizes_for(p.m, {64, 128, 256}), "rows of D in a tile");
+    tunable("tile_n", &Geometry::tile_n,
+            sizes_for(p.n, {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}),
+            "columns of D in a tile; widths other than powers of two can fill the last wave");
+    tunable("consumers", &Geometry::consumers, {Consumers::single, Consumers::cooperative, Consumers::ping_pong},
+            "the warpgroups that multiply: one, two on each tile, or two on alternate tiles");
+    require("a warpgroup has one or two slabs of 64 rows",
+            [](const Geometry& g) { return g.slabs() == 1 || g.slabs() == 2; });
+    require("the sums fit in registers", [](const Geometry& g) { return g.sums() <= 208; });
+    require("a large tile has two warpgroups",
+            [](const Geometry& g) { return g.consumers != Consumers::single || g.sums() <= 128; });
+  }
+
+  void declare_clusters() {
+    tunable("cluster_m", &Geometry::cluster_m, {1, 2}, "blocks along m that share each load of B");
+    tunable("cluster_n", &Geometry::cluster_n, {1, 2}, "blocks along n that share each load of A");
+    require("there are tiles to share with", [this](const Geometry& g) {
+      return (g.cluster_m == 1 || product().m > g.tile_m) && (g.cluster_n == 1 || product().n > g.tile_n) &&
+             capacity(g) > 0;
+    });
+  }
+
+  /// Clusters that run at once.
+  [[nodiscard]] int capacity(const Geometry& g) const {
+    return g.cluster() == 1 ? target().sm_count : target().cluster_capacity.at(g.cluster() - 1);
+  }
+
+  /// In whole clusters.
+  [[nodiscard]] Tiling tiling(const Geometry& g) const override {
+    return planner().tiling(g.tile_m * g.cluster_m, g.tile_n * g.cluster_n, g.stage().depth, g.split_to * capacity(g));
+  }
+
+  [[nodiscard]] std::int64_t waves(const Geometry& g) const { return ceil_div(tiling(g).work, capacity(g)); }
+
+  [[nodiscard]] std::int64_t stages_used(const Geometry& g) const override {
+    return waves(g) * tiling(g).steps_in_split * (form().is_split() ? split_terms : 1);
+  }
+
+  [[nodiscard]] Plan plan_for(const Geometry& g) const override {
+    const Tiling t = tiling(g);
+    const Product& p = product();
+    const RingArguments arguments{planner().arguments(t, g.band, g.early_launch), g.stages, g.prefetch};
+    Launch launch = ring_launch(g, arguments, g.stage().left, g.stage().right);
+    // No more blocks than the waves need, since idle SMs leave their power to the others. A range may need them all.
+    const std::int64_t clusters =
+        p.m_ranged || p.n_ranged ? std::min<std::int64_t>(t.work, capacity(g)) : ceil_div(t.work, waves(g));
+    launch.grid = {static_cast<u32>(clusters * g.cluster())};
+    launch.cluster = {static_cast<u32>(g.cluster())};
+    if (g.tma_store) {
+      launch.slots.push_back({offsetof(RingArguments, d),
+                              tensor_map(p.d, {operand_d}, p.out_type, strip_rows, p.batch, p.d.batch_stride)});
+    }
+    return planner().plan(launch, t);
+  }
+
+  [[nodiscard]] model::Estimate estimate_for(const Geometry& g) const override {
+    const Tiling t = tiling(g);
+    model::Demand demand = tiled_demand(planner(), target(), t, g.band, capacity(g));
+    demand.blocks *= g.cluster();
+    // A persistent block has its SM to itself, however little it takes.
+    demand.block = {g.threads(), std::min(168, g.sums() + 40), target().shared_bytes_per_block, g.cluster()};
+    add_ring(demand, g, 1.0 * demand.blocks * t.steps_in_split);
+
+    const double cycles_per_us = target().rates.clock_ghz * 1e3;
+    const double store_bytes = g.split_to > 0 ? 4 : form().output_bytes();
+    const double bytes_per_cycle =
+        g.tma_store ? 40 : std::min(32, 10 * form().output_vector * form().output_bytes() / 2);
+    const double store_us = 0.2 + g.tile_m * g.tile_n * store_bytes / bytes_per_cycle / cycles_per_us;
+    constexpr double first_load_us = 0.9;
+    const bool hides_stores = g.consumers == Consumers::ping_pong;
+    demand.block_latency_us = hides_stores ? 0.1 : store_us * 0.6;
+    demand.extra_us += first_load_us + store_us - demand.block_latency_us - (g.prefetch > 0 ? 0.4 : 0);
+    model::Estimate estimate = model::predict(target(), demand);
+    estimate.demand.block.shared_bytes = g.shared_bytes();
+    return estimate;
+  }
+};
+
+}  // namespace
+}  // namespace tiletune::gemm::wgmma
+
+namespace tiletune::gemm {
+
+std::unique_ptr<Family> bind_wgmma(const Problem& problem, const Target& target) {
+  return suits_wgmma(problem.product.get(), target) ? std::make_unique<wgmma::Wgmma>(*problem.product, target)
+                                                    : nullptr;
+}
+
+}  // namespace tiletune::gemm

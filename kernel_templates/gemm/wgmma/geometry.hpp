@@ -1,0 +1,57 @@
+#pragma once
+
+#include "kernel_templates/gemm/common/ring_geometry.hpp"
+
+namespace tiletune::gemm::wgmma {
+
+enum class Consumers {
+  single,       ///< One warpgroup.
+  cooperative,  ///< Two, each with half the rows of every tile.
+  ping_pong,    ///< Two, with alternate tiles, so that one multiplies while the other stores.
+};
+
+constexpr const char* label(Consumers consumers) {
+  constexpr const char* names[] = {"single", "cooperative", "ping_pong"};
+  return names[static_cast<int>(consumers)];
+}
+
+/// D leaves through strips of shared memory: a warp's 16 rows, by one line.
+constexpr int strip_rows = 16, strip_bytes = strip_rows * line_bytes;
+
+/// Persistent blocks, in clusters that share their loads. Shared memory holds: barriers | strips | stages.
+struct Geometry {
+  Form form;
+  int tile_m, tile_n;
+  Consumers consumers;
+  int cluster_m, cluster_n;
+  bool tma_store;
+  int stages, split_to, band, prefetch;
+  bool early_launch;
+
+  [[nodiscard]] constexpr int warpgroups() const { return consumers == Consumers::single ? 1 : 2; }
+  [[nodiscard]] constexpr int warpgroups_on_tile() const { return consumers == Consumers::cooperative ? 2 : 1; }
+  [[nodiscard]] constexpr int slabs() const { return tile_m / slab_rows / warpgroups_on_tile(); }
+  [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
+
+  /// For each thread. Split terms keep a running total apart from the tensor core's.
+  [[nodiscard]] constexpr int sums() const { return slabs() * tile_n / 2 * (form.is_split() ? 2 : 1); }
+  /// The producer is one warp, unless the consumers need the registers of a whole idle warpgroup.
+  [[nodiscard]] constexpr bool trades_registers() const { return warpgroups() == 2 && sums() > 96; }
+  [[nodiscard]] constexpr int threads() const {
+    return warpgroups() * warpgroup_threads + (trades_registers() ? warpgroup_threads : 32);
+  }
+  /// Two, where that costs no spills, lets the next kernel's block wait on the same SM.
+  [[nodiscard]] constexpr int blocks_per_sm() const { return warpgroups() * sums() <= 128 ? 2 : 1; }
+
+  [[nodiscard]] constexpr Stage stage() const {
+    return {{tile_m, form.a.k_major, cluster_n}, {tile_n, form.b.k_major, cluster_m}, line_bytes / form.factor_bytes()};
+  }
+  [[nodiscard]] constexpr int strip_columns() const { return line_bytes / form.output_bytes(); }
+  [[nodiscard]] constexpr int strips_in_warp() const { return tma_store && slabs() * tile_n > strip_columns() ? 2 : 1; }
+  [[nodiscard]] constexpr int ring_offset() const {
+    return barrier_bytes + warpgroups() * 4 * strips_in_warp() * strip_bytes;
+  }
+  [[nodiscard]] constexpr int shared_bytes() const { return ring_offset() + stages * stage().bytes(); }
+};
+
+}  // namespace tiletune::gemm::wgmma

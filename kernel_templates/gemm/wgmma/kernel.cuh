@@ -1,0 +1,152 @@
+// GEMM on Hopper's tensor cores. Blocks are persistent: one thread keeps a ring of stages full, and one or two
+// warpgroups multiply them and store the tiles.
+#include "kernel_templates/gemm/common/reduce.cuh"
+#include "kernel_templates/gemm/common/repack.cuh"
+#include "kernel_templates/gemm/common/ring.cuh"
+#include "kernel_templates/gemm/wgmma/store.cuh"
+
+namespace tiletune::gemm::wgmma {
+
+constexpr Stage stage = geometry.stage();
+constexpr int cluster = geometry.cluster(), warpgroups = geometry.warpgroups(), slabs = geometry.slabs();
+constexpr int stages_in_step = form.is_split() ? split_terms : 1;
+constexpr bool ping_pong = geometry.consumers == Consumers::ping_pong;
+using Sums = float[slabs][geometry.tile_n / 2];
+
+/// This block's tiles. A cluster takes cluster_m x cluster_n at a time; those beyond D load zeros and store nothing.
+class Tiles {
+ public:
+  explicit Tiles(const Arguments& args)
+      : schedule_(args, geometry.tile_m * geometry.cluster_m, geometry.tile_n * geometry.cluster_n, stage.depth) {}
+
+  static u32 first() { return blockIdx.x / cluster; }
+  static u32 stride() { return gridDim.x / cluster; }
+  u32 end() const { return schedule_.size(); }
+  static int rank_m() { return blockIdx.x % geometry.cluster_m; }
+  static int rank_n() { return blockIdx.x % cluster / geometry.cluster_m; }
+
+  Work operator[](u32 index) const {
+    Work work = schedule_[index];
+    work.row += rank_m() * geometry.tile_m;
+    work.column += rank_n() * geometry.tile_n;
+    return work;
+  }
+
+ private:
+  Schedule schedule_;
+};
+
+inline void produce(const RingArguments& args, Ring<stage> ring) {
+  // A's panel goes to the blocks in the same row of the cluster, and B's to those in the same column.
+  constexpr int first_column = (1 << geometry.cluster_m) - 1, first_row = ((1 << cluster) - 1) / first_column;
+  const u16 a_blocks = first_row << Tiles::rank_m(), b_blocks = first_column << Tiles::rank_n() * geometry.cluster_m;
+  const Tiles tiles(args.gemm);
+  for (u32 index = Tiles::first(); index < tiles.end(); index += Tiles::stride()) {
+    const Work work = tiles[index];
+    const PanelSource<stage.left> a{args.a, work.row, layer_of(args.gemm.a, work.batch), Tiles::rank_n(), a_blocks};
+    const PanelSource<stage.right> b{args.b, work.column, layer_of(args.gemm.b, work.batch), Tiles::rank_m(), b_blocks};
+    if (index == Tiles::first()) prefetch_and_wait<stage>(args, a, b, work.first_step, work.steps);
+#pragma unroll 1
+    for (int step = work.first_step; step < work.first_step + work.steps; ++step) {
+#pragma unroll
+      for (int term = 0; term < stages_in_step; ++term) ring.fill(a, b, step, stages_in_step - 1 - term, term);
+    }
+  }
+}
+
+/// f32 from bf16 terms: the six products that matter, smallest first. The tensor core truncates as it adds, so each
+/// step's sum leaves it for a total that rounds.
+template <class Started>
+__forceinline__ void multiply_terms(Ring<stage>& ring, int slab, int steps, Sums& totals, const Started& started) {
+  Sums sums;
+  const auto each_sum = [](const auto& body) {
+#pragma unroll
+    for (int i = 0; i < slabs * geometry.tile_n / 2; ++i) body(i / (geometry.tile_n / 2), i % (geometry.tile_n / 2));
+  };
+  each_sum([&](int s, int i) { totals[s][i] = 0; });
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    const auto low_high = ring.take(slab), middle = ring.take(slab), high_low = ring.take(slab);
+    begin_wgmma();
+    start_products<stage>(sums, low_high.left, low_high.right, false);
+    start_products<stage>(sums, middle.left, middle.right, true);
+    start_products<stage>(sums, high_low.left, high_low.right, true);
+    start_products<stage>(sums, middle.left, low_high.right, true);
+    start_products<stage>(sums, high_low.left, middle.right, true);
+    start_products<stage>(sums, high_low.left, low_high.right, true);
+    commit_wgmma();
+    wait_for_wgmma<0>();
+    pin(sums);
+    ring.release(low_high.index);
+    ring.release(middle.index);
+    ring.release(high_low.index);
+    each_sum([&](int s, int i) { totals[s][i] += sums[s][i]; });
+  }
+  started();
+}
+
+inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
+  const int warpgroup = warp / 4, slab = ping_pong ? 0 : warpgroup * slabs;
+  const Tiles tiles(args.gemm);
+  StripWriter writer(warp);
+  Sums sums;
+  follow_previous_kernel(args.gemm);
+
+  int turn = 0;
+  for (u32 index = Tiles::first(); index < tiles.end(); index += Tiles::stride(), turn ^= 1) {
+    const Work work = tiles[index];
+    if (ping_pong && turn != warpgroup) {
+      ring.skip(work.steps * stages_in_step);
+      continue;
+    }
+    // A barrier tells phases apart only by parity, so a warpgroup may not look at the ring before its turn.
+    if (ping_pong && index != Tiles::first()) sync_threads(1 + turn, 2 * warpgroup_threads);
+    const auto pass_turn = [&] {
+      if (ping_pong && index + Tiles::stride() < tiles.end()) arrive_threads(2 - turn, 2 * warpgroup_threads);
+    };
+    if constexpr (form.is_split()) {
+      multiply_terms(ring, slab, work.steps, sums, pass_turn);
+    } else {
+      multiply_stages(ring, slab, work.steps, sums, pass_turn);
+    }
+
+#pragma unroll
+    for (int s = 0; s < slabs; ++s) {
+      const Place first{work.batch, work.row + (slab + s) * slab_rows + warp % 4 * strip_rows, work.column};
+      if (args.gemm.splits > 1) {
+        store_partial_rows(args.gemm, work.split, first, sums[s]);
+      } else {
+        writer.store(args, first, sums[s]);
+      }
+    }
+  }
+  writer.drain();
+}
+
+extern "C" __global__ void __launch_bounds__(geometry.threads(), geometry.blocks_per_sm())
+    multiply(const __grid_constant__ RingArguments args) {
+  constexpr int producer = 4 * warpgroups, ring_offset = geometry.ring_offset(),
+                readers = 4 * geometry.warpgroups_on_tile();
+  constexpr bool trades_registers = geometry.trades_registers();
+  const int warp = warp_uniform(threadIdx.x / 32);
+  const Ring<stage> ring(dynamic_shared() + ring_offset, args.stages);
+  if (warp == 0) ring.init_barriers(readers);
+  if (threadIdx.x == 32 * producer) {
+    prefetch(args.a);
+    prefetch(args.b);
+    if (geometry.tma_store) prefetch(args.d);
+  }
+  cluster > 1 ? sync_cluster() : __syncthreads();
+
+  if (warp >= producer) {
+    if constexpr (trades_registers) lower_registers_to<40>();
+    if (threadIdx.x == 32 * producer) produce(args, ring);
+    __syncwarp();
+  } else {
+    if constexpr (trades_registers) raise_registers_to<232>();
+    consume(args, ring, warp);
+  }
+  if constexpr (cluster > 1) outlive_cluster();
+}
+
+}  // namespace tiletune::gemm::wgmma
