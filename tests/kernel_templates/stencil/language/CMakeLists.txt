@@ -1,0 +1,1 @@
+tiletune_test(stencil_language LINKS tiletune_random_stencil)

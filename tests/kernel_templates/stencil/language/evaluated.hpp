@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "kernel_templates/stencil/language/evaluate.hpp"
+
+namespace tiletune::stencil {
+
+/// The buffers of a stencil by name. "u.prev" is the spare buffer of a field that keeps the step before.
+template <class Real>
+using Arrays = std::map<std::string, std::vector<Real>>;
+
+/// `arrays` after the stencil's steps. An array that is not given starts as -1, with the size of the others.
+template <class Real>
+Arrays<Real> evaluated(const Stencil& stencil, Arrays<Real> arrays) {
+  const Problem problem = problem_of(stencil);
+  const std::vector<Real> unset(arrays.begin()->second.size(), -1);
+  std::vector<Buffers> buffers;
+  for (const NamedField& field : problem.grid->program.fields) {
+    buffers.push_back({arrays.try_emplace(field.name, unset).first->second.data(),
+                       arrays.try_emplace(field.name + ".prev", unset).first->second.data(), problem.grid->strides});
+  }
+  std::vector<double> params;
+  for (const Scalar& scalar : problem.signature.scalars) params.push_back(scalar.fallback);
+  advance(*problem.grid, buffers, params, stencil.steps);
+  for (std::size_t index = 0; index < buffers.size(); ++index) {
+    const NamedField& field = problem.grid->program.fields[index];
+    if (buffers[index].current != arrays[field.name].data()) arrays[field.name].swap(arrays[field.name + ".prev"]);
+    if (!field.keeps_previous) arrays.erase(field.name + ".prev");
+  }
+  return arrays;
+}
+
+}  // namespace tiletune::stencil

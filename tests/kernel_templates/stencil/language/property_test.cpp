@@ -1,0 +1,107 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernel_templates/stencil/language/emit.hpp"
+#include "search/random.hpp"
+#include "tests/emulator/random_stencil.hpp"
+#include "tests/kernel_templates/stencil/language/evaluated.hpp"
+
+namespace tiletune::stencil {
+namespace {
+
+constexpr std::uint64_t seed_count = 200;
+
+/// Packed and in f64, with no halo.
+Stencil small_stencil(std::uint64_t seed,
+                      std::vector<Boundary> boundaries = {Boundary::fixed, Boundary::periodic, Boundary::clamp,
+                                                          Boundary::reflect, Boundary::mirror, Boundary::constant}) {
+  Stencil stencil = emulator::random_stencil(seed, {.boundaries = std::move(boundaries), .cells = 600});
+  stencil.type = Type::f64;
+  stencil.alignment = 8;
+  stencil.strides.clear();
+  return stencil;
+}
+
+Arrays<double> random_arrays(const Stencil& stencil, std::uint64_t seed) {
+  search::Random random(seed);
+  const auto grid = problem_of(stencil).grid;
+  Arrays<double> arrays;
+  for (const NamedField& field : grid->program.fields) {
+    arrays[field.name].resize(grid->cells());
+    if (field.keeps_previous) arrays[field.name + ".prev"].resize(grid->cells());
+  }
+  for (auto& [name, values] : arrays) std::ranges::generate(values, [&] { return random.uniform(); });
+  return arrays;
+}
+
+TEST(StencilProperties, RandomStencilsAreValidAndStayFinite) {
+  for (std::uint64_t seed = 0; seed < seed_count; ++seed) {
+    EXPECT_NO_THROW(problem_of(emulator::random_stencil(seed))) << "seed " << seed;
+    Stencil stencil = small_stencil(seed);
+    stencil.steps = 12;
+    for (const auto& [name, values] : evaluated(stencil, random_arrays(stencil, seed))) {
+      EXPECT_TRUE(std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) << "seed " << seed;
+    }
+  }
+}
+
+TEST(StencilProperties, TheCanonicalTextIsTheSameProgram) {
+  for (std::uint64_t seed = 0; seed < seed_count; ++seed) {
+    Stencil stencil = emulator::random_stencil(seed);
+    const Problem problem = problem_of(stencil);
+    stencil.update = problem.grid->program.text;
+    EXPECT_EQ(problem_of(stencil).key, problem.key);
+    EXPECT_EQ(emit(*problem_of(stencil).grid), emit(*problem.grid));
+  }
+}
+
+TEST(StencilProperties, StepsAddUp) {
+  for (std::uint64_t seed = 0; seed < seed_count; ++seed) {
+    Stencil stencil = small_stencil(seed);
+    const Arrays<double> start = random_arrays(stencil, seed);
+    const Arrays<double> in_two_calls = evaluated(stencil, evaluated(stencil, start));
+    stencil.steps *= 2;
+    EXPECT_TRUE(evaluated(stencil, start) == in_two_calls) << "seed " << seed;
+  }
+}
+
+TEST(StencilProperties, APeriodicGridHasNoSpecialPlace) {
+  for (std::uint64_t seed = 0; seed < seed_count; ++seed) {
+    const Stencil stencil = small_stencil(seed, {Boundary::periodic});
+    const auto rolled = [&](Arrays<double> arrays) {
+      for (auto& [name, values] : arrays) {
+        for (auto row = values.begin(); row != values.end(); row += stencil.shape.back())
+          std::rotate(row, row + 1, row + stencil.shape.back());
+        std::rotate(values.begin(), values.begin() + std::ssize(values) / stencil.shape.front(), values.end());
+      }
+      return arrays;
+    };
+    const Arrays<double> start = random_arrays(stencil, seed);
+    EXPECT_TRUE(evaluated(stencil, rolled(start)) == rolled(evaluated(stencil, start))) << "seed " << seed;
+  }
+}
+
+TEST(StencilProperties, ADamagedUpdateIsAcceptedOrExplained) {
+  const std::string letters = "uv.[](),;=<>!&|?:+-*/#\n\r 019e\x80\xff";
+  search::Random random(0);
+  int refused = 0;
+  for (std::uint64_t round = 0; round < 10 * seed_count; ++round) {
+    Stencil stencil = emulator::random_stencil(round / 10);
+    stencil.update.replace(random.below(stencil.update.size()), random.below(4), random.below(3),
+                           letters[random.below(letters.size())]);
+    try {
+      problem_of(stencil);
+    } catch (const Error& error) {
+      ++refused;
+      const std::string message = error.what();
+      EXPECT_EQ(error.kind(), Error::Kind::bad_input);
+      EXPECT_TRUE(message.ends_with('^') || message.starts_with("the param")) << message;
+    }
+  }
+  EXPECT_GT(refused, 5 * seed_count);
+}
+
+}  // namespace
+}  // namespace tiletune::stencil
