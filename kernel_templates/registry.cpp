@@ -2,16 +2,21 @@
 
 #include "kernel_templates/family.hpp"
 #include "kernel_templates/gemm/families.hpp"
+#include "kernel_templates/stencil/families.hpp"
 
 namespace tiletune {
 
 std::span<const FamilyEntry> families() {
   static const std::vector<FamilyEntry> all = {
-      {"gemm/simt", gemm::bind_simt},      //
-      {"gemm/mma", gemm::bind_mma},        //
-      {"gemm/wgmma", gemm::bind_wgmma},    //
-      {"gemm/skinny", gemm::bind_skinny},  //
-      {"gemm/small", gemm::bind_small},    //
+      {"gemm/simt", gemm::bind_simt},                //
+      {"gemm/mma", gemm::bind_mma},                  //
+      {"gemm/wgmma", gemm::bind_wgmma},              //
+      {"gemm/skinny", gemm::bind_skinny},            //
+      {"gemm/small", gemm::bind_small},              //
+      {"stencil/direct", stencil::bind_direct},      //
+      {"stencil/tiled", stencil::bind_tiled},        //
+      {"stencil/fused", stencil::bind_fused},        //
+      {"stencil/resident", stencil::bind_resident},  //
   };
   return all;
 }

@@ -1,0 +1,79 @@
+// What the host tells every stencil kernel. NVRTC has no standard headers, so this includes none.
+#pragma once
+
+#include "kernel_templates/device/arguments.hpp"
+#include "kernel_templates/stencil/language/facts.hpp"
+
+namespace tiletune::stencil {
+
+/// The axes by name. A kernel that streams does so along z.
+constexpr int z_axis = 0, y_axis = 1, x_axis = 2;
+
+/// Where a kernel finds the update's params.
+enum class Params {
+  constant,  ///< In its argument, which lies in constant memory.
+  shared,    ///< Copied from there to shared memory by each block.
+  global,    ///< Copied to the workspace once a call, and read through the read-only cache.
+};
+
+constexpr const char* label(Params place) {
+  constexpr const char* names[] = {"constant", "shared", "global"};
+  return names[static_cast<int>(place)];
+}
+
+/// Which values of a field are meant.
+enum class Moment {
+  now,   ///< As the step began.
+  next,  ///< As an earlier stage wrote them.
+  prev,  ///< One step earlier.
+};
+
+/// One array that a stage reads, and which of its cells.
+struct Feed {
+  int stage = 0;
+  int field = 0;
+  Moment moment = Moment::now;
+  bool spare = false;  ///< It lies in the field's second buffer.
+  Reach reach{};
+  int oldest = max_radius, newest = -max_radius;  ///< The least and greatest offset along z that is read.
+  /// The offsets along z at which it is read off its own column. If there are none, the first exceeds the last.
+  int first_wide = max_radius, last_wide = -max_radius;
+  bool corners = false;  ///< Some read is off centre in both y and x.
+
+  [[nodiscard]] constexpr bool wide() const { return first_wide <= last_wide; }
+  [[nodiscard]] constexpr int span(int axis) const { return reach.before[axis] + reach.after[axis]; }
+};
+
+/// The memory of one field.
+struct View {
+  void* buffers[2];  ///< Current and spare.
+  i64 strides[axes];
+  TextureView vector_textures[2], element_textures[2];
+};
+
+/// How an axis is divided among blocks.
+struct Cut {
+  i64 extent = 1;
+  i64 pitch = 1;  ///< Between the origins of neighbouring tiles.
+  i64 tiles = 1;
+  i64 margin = 0;  ///< Cells at the start of a tile that only serve as halo.
+};
+
+/// The part of the argument whose size is the same for every update. It has no padding, so equal plans have equal
+/// bytes.
+struct Header {
+  Cut cuts[axes];
+  void* workspace = nullptr;
+  int stage = 0;
+  int depth = 1;   ///< Steps that this launch advances.
+  i64 folded = 0;  ///< The launch's grid has one axis, since the tiles exceed the limits of the other two.
+};
+
+template <class Real, int Fields, int ParamCount>
+struct ArgumentsOf {
+  Header header;
+  View views[Fields];
+  Real params[ParamCount + 1];  ///< The last is padding, since there may be none.
+};
+
+}  // namespace tiletune::stencil

@@ -1,0 +1,231 @@
+// A tile of y and x that lives in registers: its place in the grid, and how its threads trade halos.
+// The source before it declares `layout`. The update has one stage, and feed i is field i.
+#pragma once
+
+#include "kernel_templates/stencil/common/geometry.hpp"
+#include "kernel_templates/stencil/common/grid.cuh"
+
+namespace tiletune::stencil {
+
+constexpr int cells_y = layout.cells_y, cells_x = layout.cells_x, run_cells = layout.run();
+using Run = Vector<Real, run_cells>;
+
+template <int axis>
+constexpr int patch_side = axis == x_axis ? cells_x : cells_y;
+template <int axis>
+constexpr int tile_side = axis == x_axis ? layout.tile_x() : layout.tile_y();
+template <int axis>
+constexpr int last_slot = axis == x_axis ? layout.last_x : layout.last_y;
+template <int field>
+constexpr bool is_updated = facts_of<field>.role == Role::updated;
+
+/// A block's tile along one axis. Every step spoils a few more cells at both ends, except at a border.
+template <int axis>
+struct Span {
+  Index extent, origin;
+  int keep_from, keep_to;  ///< The cells that this block stores, counted from `origin`.
+
+  Span(const Cut& cut, Index tile) : extent(cut.extent) {
+    const Index start = tile * Index(cut.pitch);
+    const int margin = int(cut.margin);
+    if constexpr (edge_of<axis> == Edge::periodic) {
+      origin = start - margin;
+      keep_from = margin;
+      keep_to = margin + int(lesser(Index(cut.pitch), extent - start));
+    } else {
+      const bool last = tile + 1 == cut.tiles;
+      origin = last ? greater(extent - tile_side<axis>, Index(0)) : start;
+      keep_from = tile == 0 ? 0 : int(start - origin) + margin;
+      keep_to = last ? int(extent - origin) : margin + int(cut.pitch);
+    }
+  }
+
+  [[nodiscard]] bool keeps(int i) const { return i >= keep_from && i < keep_to; }
+
+  /// Where `count` cells from the tile's i-th on come from. Beyond a border, any cells will do.
+  [[nodiscard]] Index source(int i, int count = 1) const {
+    return edge_of<axis> == Edge::periodic ? source_of<axis>(origin + i, extent) : lesser(origin + i, extent - count);
+  }
+};
+
+/// Where a patch meets the borders of one axis. They can only fall on a few slots, so all others pay nothing.
+template <int axis>
+class Border {
+ public:
+  Border(const Span<axis>& span, int first_cell)
+      : first_(span.origin + first_cell == 0),
+        last_(span.origin + first_cell + last == span.extent - 1),
+        before_last_(span.origin + first_cell + side + last == span.extent - 1) {}
+
+  /// Whether the update of `field` at slot i would read beyond a fixed border.
+  template <int field>
+  [[nodiscard]] bool freezes(int i) const {
+    constexpr int before = facts_of<field>.needs.before[axis], after = facts_of<field>.needs.after[axis];
+    if constexpr (edge_of<axis> != Edge::fixed) return false;
+    return (i < before && first_) | (i <= last && i > last - after && last_) |
+           (i > side + last - after && before_last_);
+  }
+
+  /// Puts the boundary rule's values in those of `cell(-Before)` to `cell(side + After - 1)` that lie outside.
+  template <int Before, int After, class Line>
+  __forceinline__ void make_ghosts(Line&& cell) const {
+    if constexpr (edge_of<axis> == Edge::clamp || edge_of<axis> == Edge::constant) {
+      const auto ghost_of = [&](int i) { return edge_of<axis> == Edge::clamp ? cell(i) : boundary_value; };
+#pragma unroll
+      for (int i = -Before; i < 0; ++i) cell(i) = first_ ? ghost_of(0) : cell(i);
+#pragma unroll
+      for (int i = last + 1; i <= last + After; ++i) cell(i) = last_ ? ghost_of(last) : cell(i);
+#pragma unroll
+      for (int i = side + last + 1; i < side + After; ++i) cell(i) = before_last_ ? ghost_of(side + last) : cell(i);
+    }
+  }
+
+ private:
+  static constexpr int side = patch_side<axis>, last = last_slot<axis>;
+  bool first_, last_, before_last_;
+};
+
+/// A thread's place in its tile, and the tile's in the grid.
+struct Seat {
+  int thread;
+  Span<y_axis> span_y;
+  Span<x_axis> span_x;
+  int y, x;  ///< Of the patch's first cell in the tile.
+  Border<y_axis> border_y;
+  Border<x_axis> border_x;
+
+  Seat(const Header& header, Position tile, int thread_of_group)
+      : thread(thread_of_group),
+        span_y(header.cuts[y_axis], tile.y),
+        span_x(header.cuts[x_axis], tile.x),
+        y(u32(thread) / layout.lanes * cells_y),
+        x(u32(thread) % layout.lanes * cells_x),
+        border_y(span_y, y),
+        border_x(span_x, x) {}
+};
+
+/// A thread's cells of one plane, with room for a halo. What is never read takes no register.
+class Patch {
+ public:
+  Real& operator()(int y, int x) { return cells_[top + y][left + x]; }
+  Real operator()(int y, int x) const { return cells_[top + y][left + x]; }
+
+  template <int N>
+  __forceinline__ Vector<Real, N> get(int y, int x) const {
+    Vector<Real, N> cells;
+#pragma unroll
+    for (int i = 0; i < N; ++i) cells[i] = (*this)(y, x + i);
+    return cells;
+  }
+
+  template <int N>
+  __forceinline__ void set(int y, int x, Vector<Real, N> cells) {
+#pragma unroll
+    for (int i = 0; i < N; ++i) (*this)(y, x + i) = cells[i];
+  }
+
+  /// Writes the rows that the threads above and below need into `rims`, which holds `Layout::rim_cells`.
+  template <int feed>
+  __forceinline__ void show_rims(Real* rims, const Seat& seat) const {
+    constexpr int above = feed_at<feed>.reach.before[y_axis], below = feed_at<feed>.reach.after[y_axis];
+    for_each_rim<feed>([&](int rim, int x) {
+      rim_at(rims, rim, x, seat.thread) = get<run_cells>(rim < above ? cells_y - above + rim : rim - above, x);
+    });
+    static_assert(above <= cells_y && below <= cells_y);
+  }
+
+  /// Takes the halo from the neighbours' rims, which a barrier has made visible, and from the lanes beside.
+  /// At the edge of the tile it is garbage, unless that is also the edge of the grid.
+  template <int feed>
+  __forceinline__ void gather_halo(Real* rims, const Seat& seat) {
+    constexpr int above = feed_at<feed>.reach.before[y_axis], below = feed_at<feed>.reach.after[y_axis];
+    constexpr int lanes = layout.lanes;
+    const int upper = seat.thread < lanes ? seat.thread : seat.thread - lanes;
+    const int lower = seat.thread + lanes < layout.threads() ? seat.thread + lanes : seat.thread;
+    for_each_rim<feed>([&](int rim, int x) {
+      set(rim < above ? rim - above : cells_y + rim - above, x, rim_at(rims, rim, x, rim < above ? upper : lower));
+    });
+#pragma unroll
+    for (int x = 0; x < cells_x; ++x) {
+      seat.border_y.make_ghosts<above, below>([&](int y) -> Real& { return (*this)(y, x); });
+    }
+    constexpr bool corners = feed_at<feed>.corners;
+#pragma unroll
+    for (int y = corners ? -above : 0; y < cells_y + (corners ? below : 0); ++y) gather_row<feed>(y, seat);
+  }
+
+ private:
+  static constexpr Reach reach = Update::reach[0];
+  static constexpr int top = reach.before[y_axis], left = reach.before[x_axis];
+
+  /// Consecutive threads have consecutive runs, so no bank is met twice.
+  static Run& rim_at(Real* rims, int rim, int x, int thread) {
+    return vector_at<run_cells>(rims + (rim * cells_x + x) * layout.threads() + thread * run_cells);
+  }
+
+  template <int feed, class Body>
+  static __forceinline__ void for_each_rim(Body&& body) {
+    constexpr int rims = layout.threads_y > 1 ? feed_at<feed>.span(y_axis) : 0;
+#pragma unroll
+    for (int rim = 0; rim < rims; ++rim) {
+#pragma unroll
+      for (int x = 0; x < cells_x; x += run_cells) body(rim, x);
+    }
+  }
+
+  template <int feed>
+  __forceinline__ void gather_row(int y, const Seat& seat) {
+    constexpr int west = feed_at<feed>.reach.before[x_axis], east = feed_at<feed>.reach.after[x_axis];
+    static_assert(west <= cells_x && east <= cells_x);
+    Patch& patch = *this;
+#pragma unroll
+    for (int x = -west; x < 0; ++x) patch(y, x) = __shfl_up_sync(all_lanes, patch(y, x + cells_x), 1);
+#pragma unroll
+    for (int x = 0; x < east; ++x) patch(y, cells_x + x) = __shfl_down_sync(all_lanes, patch(y, x), 1);
+    seat.border_x.make_ghosts<west, east>([&](int x) -> Real& { return patch(y, x); });
+  }
+
+  Real cells_[top + cells_y + reach.after[y_axis]][left + cells_x + reach.after[x_axis]] = {};
+};
+
+/// One plane of every field.
+struct Patches {
+  Patch of_field[Update::field_count];
+};
+
+/// What `Update::apply` needs of a cell in a patch, except for its reads.
+struct PatchCell {
+  const Arguments& args;
+  const Seat& seat;
+  int y, x;
+
+  template <int index>
+  Real param() const {
+    return args.params[index];
+  }
+
+  template <int field>
+  [[nodiscard]] bool on_fixed_border() const {
+    return seat.border_y.freezes<field>(y) | seat.border_x.freezes<field>(x);
+  }
+};
+
+/// Calls `body(y, x)` for every `N`-th cell of a patch.
+template <int N = 1, class Body>
+__forceinline__ void for_each_cell(Body&& body) {
+#pragma unroll
+  for (int y = 0; y < cells_y; ++y) {
+#pragma unroll
+    for (int x = 0; x < cells_x; x += N) body(y, x);
+  }
+}
+
+/// Calls `body(Constant<field>{})` for each field that is updated, or else for each that is only read.
+template <bool updated = true, class Body>
+__forceinline__ void for_each_field(Body&& body) {
+  static_for<Update::field_count>([&](auto field) {
+    if constexpr (is_updated<field.value> == updated) body(field);
+  });
+}
+
+}  // namespace tiletune::stencil

@@ -1,0 +1,154 @@
+// What the families that take one step a launch have in common: load paths, params, stages and the fixed border.
+#pragma once
+
+#include "kernel_templates/device/load.cuh"
+#include "kernel_templates/stencil/common/grid.cuh"
+
+namespace tiletune::stencil {
+
+template <int feed>
+inline const Real* memory_of(const Arguments& args) {
+  return static_cast<const Real*>(args.views[feed_at<feed>.field].buffers[feed_at<feed>.spare]);
+}
+
+/// N cells of a feed, into registers.
+template <Load Path, int N, int feed>
+inline Vector<Real, N> load_cells(const Arguments& args, i64 offset) {
+  constexpr Feed facts = feed_at<feed>;
+  if constexpr (facts.moment == Moment::prev) {
+    return load_global<Load::bypass_l1, N>(memory_of<feed>(args) + offset);  // this launch may write it
+  } else if constexpr (Path == Load::texture) {
+    const View& view = args.views[facts.field];
+    return load_texture<Real, N>((N == 1 ? view.element_textures : view.vector_textures)[facts.spare], int(offset));
+  } else {
+    return load_global<Path, N>(memory_of<feed>(args) + offset);
+  }
+}
+
+template <int N>
+inline Vector<Real, N> boundary_cells() {
+  Vector<Real, N> cells;
+#pragma unroll
+  for (int i = 0; i < N; ++i) cells[i] = boundary_value;
+  return cells;
+}
+
+struct ParamValues {
+  Real at[Update::param_count + 1];
+};
+
+/// All threads call this. `Params::shared` uses the start of shared memory.
+template <Params Place>
+inline ParamValues load_params(const Arguments& args) {
+  if constexpr (Place == Params::shared) {
+    for (int i = threadIdx.x; i < Update::param_count; i += blockDim.x) dynamic_shared<Real>()[i] = args.params[i];
+    __syncthreads();
+  }
+  ParamValues values;
+#pragma unroll
+  for (int i = 0; i < Update::param_count; ++i) {
+    if constexpr (Place == Params::shared) {
+      values.at[i] = dynamic_shared<Real>()[i];
+    } else if constexpr (Place == Params::global) {
+      values.at[i] = load_global<Load::read_only, 1>(static_cast<const Real*>(args.header.workspace) + i)[0];
+    } else {
+      values.at[i] = args.params[i];
+    }
+  }
+  return values;
+}
+
+/// The new values of N cells along x, for the fields that a stage writes.
+template <int N>
+struct Results {
+  Vector<Real, N> of_field[Update::field_count];
+};
+
+/// One cell as `Update::apply` sees it. `Neighbours::at<feed, dz, dy, dx>(i)` is relative to a vector's cell i.
+template <int stage, int N, class Neighbours>
+struct SweptCell {
+  const Arguments& args;
+  const ParamValues& params;
+  const Neighbours& neighbours;
+  Results<N>& results;
+  Position vector;
+  int i;
+
+  template <int field, int dz, int dy, int dx>
+  Real read() const {
+    return neighbours.template at<feed_of<stage, field, Moment::now>, dz, dy, dx>(i);
+  }
+  template <int field, int dz, int dy, int dx>
+  Real next() const {
+    return neighbours.template at<feed_of<stage, field, Moment::next>, dz, dy, dx>(i);
+  }
+  template <int field>
+  Real prev() const {
+    return neighbours.template at<feed_of<stage, field, Moment::prev>, 0, 0, 0>(i);
+  }
+  template <int index>
+  Real param() const {
+    return params.at[index];
+  }
+
+  template <int field>
+  Real write(Real value) {
+    const bool frozen = is_frozen<z_axis, field>(vector.z, extent_of<z_axis>(args)) |
+                        is_frozen<y_axis, field>(vector.y, extent_of<y_axis>(args)) |
+                        is_frozen<x_axis, field>(vector.x + i, extent_of<x_axis>(args));
+    Real kept = boundary_value;
+    if constexpr (facts_of<field>.role == Role::updated && feed_of<stage, field, Moment::now> >= 0) {
+      kept = read<field, 0, 0, 0>();
+    }
+    return results.of_field[field][i] = frozen ? kept : value;
+  }
+};
+
+template <int stage, int N, class Neighbours>
+__forceinline__ Results<N> update_vector(const Arguments& args, const ParamValues& params, const Neighbours& neighbours,
+                                         Position vector) {
+  Results<N> results;
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    SweptCell<stage, N, Neighbours> cell{args, params, neighbours, results, vector, i};
+    Update::apply<stage>(cell);
+  }
+  return results;
+}
+
+/// Does nothing beyond the grid's end. N divides the length of a row.
+template <int stage, int N>
+__forceinline__ void store_vector(const Arguments& args, const Results<N>& results, Position vector) {
+  const bool inside = (vector.z < extent_of<z_axis>(args)) & (vector.y < extent_of<y_axis>(args)) &
+                      (vector.x < extent_of<x_axis>(args));
+  static_for<Update::field_count>([&](auto field) {
+    if constexpr (facts_of<field.value>.stage == stage) {
+      const View& view = args.views[field];
+      const i64 offset = row_offset(view, vector.z, vector.y) + column_offset(view, vector.x);
+      if (inside) vector_at<N>(destination<field.value>(args) + offset) = results.of_field[field];
+    }
+  });
+}
+
+/// Calls `body(Constant<stage>{})` for the stage of this launch.
+template <class Body>
+__forceinline__ void with_stage(const Arguments& args, Body&& body) {
+  static_for<Update::stage_count>([&](auto stage) {
+    if (Update::stage_count == 1 || args.header.stage == stage) body(stage);
+  });
+}
+
+/// Calls `body(Constant<feed>{})` for each array that the stage reads.
+template <int stage, class Body>
+__forceinline__ void for_each_feed(Body&& body) {
+  static_for<feed_count>([&](auto feed) {
+    if constexpr (feed_at<feed.value>.stage == stage) body(feed);
+  });
+}
+
+/// The set-up launch of `Params::global`, with a thread for each param.
+extern "C" __global__ void publish_params(const __grid_constant__ Arguments args) {
+  static_cast<Real*>(args.header.workspace)[threadIdx.x] = args.params[threadIdx.x];
+}
+
+}  // namespace tiletune::stencil

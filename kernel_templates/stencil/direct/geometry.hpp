@@ -1,0 +1,53 @@
+#pragma once
+
+#include "kernel_templates/stencil/common/arguments.hpp"
+
+namespace tiletune::stencil::direct {
+
+/// A thread updates `vectors_x` boxes of cells_z x cells_y x vector cells, which lie a block's width apart.
+struct Geometry {
+  int vector;
+  int threads_x, threads_y;
+  int vectors_x, cells_y, cells_z;
+  Load load_path;
+  Params params;
+
+  [[nodiscard]] constexpr int threads() const { return threads_x * threads_y; }
+  [[nodiscard]] constexpr int box_cells() const { return cells_z * cells_y * vector; }
+  [[nodiscard]] constexpr int tile_x() const { return threads_x * vectors_x * vector; }
+  [[nodiscard]] constexpr int tile_y() const { return threads_y * cells_y; }
+};
+
+/// Which cells of a feed the updates of one box read: for each row, a bit for each cell, from `-max_radius` on.
+struct Footprint {
+  static constexpr int most_cells = 8, side = most_cells + 2 * max_radius;
+  u32 rows[side][side] = {};
+
+  constexpr void include(const Geometry& g, const Offset& offset) {
+    for (int z = 0; z < g.cells_z; ++z) {
+      for (int y = 0; y < g.cells_y; ++y) {
+        rows[max_radius + z + offset[z_axis]][max_radius + y + offset[y_axis]] |= vector_bits(g, offset[x_axis]);
+      }
+    }
+  }
+
+  [[nodiscard]] constexpr u32 row(int z, int y) const { return rows[max_radius + z][max_radius + y]; }
+  static constexpr u32 vector_bits(const Geometry& g, int x = 0) { return ((1U << g.vector) - 1) << (max_radius + x); }
+};
+
+/// `reads` are the update's. A feed whose field the stage writes is also read at the centre, for the fixed border.
+template <class Reads>
+constexpr Footprint footprint_of(const Geometry& g, const Feed& feed, const Reads& reads, int read_count,
+                                 bool written) {
+  Footprint footprint;
+  if (written || feed.moment == Moment::prev) footprint.include(g, {});
+  for (int i = 0; i < read_count; ++i) {
+    const Read& read = reads[i];
+    const Moment moment = read.next ? Moment::next : Moment::now;
+    if (read.stage == feed.stage && read.field == feed.field && moment == feed.moment)
+      footprint.include(g, read.offset);
+  }
+  return footprint;
+}
+
+}  // namespace tiletune::stencil::direct

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "kernel_templates/stencil/common/geometry.hpp"
+
+namespace tiletune::stencil::fused {
+
+/// A block is a pipeline of `groups` groups of warps, each of which lays out the whole tile and takes `steps` steps.
+struct Geometry {
+  bool async;  ///< The GPU copies to shared memory asynchronously.
+
+  int lanes, threads_y;
+  int cells_x, cells_y;
+  int steps, groups;
+  int batch;  ///< Planes that pass through the pipeline between two barriers: a round.
+  int ahead;  ///< Rounds on their way from global memory.
+  int waves;  ///< Times that the blocks fill the GPU, which decides the length of a chunk. Known to the host only.
+
+  [[nodiscard]] constexpr int depth() const { return steps * groups; }
+
+  /// The pipeline of one group that takes the steps which the deep passes leave over.
+  [[nodiscard]] constexpr Geometry shallow(int depth) const {
+    Geometry g = *this;
+    g.steps = depth;
+    g.groups = 1;
+    return g;
+  }
+
+  /// A pass must swap the buffers once whatever its depth, so even depths alone waste steps on getting the parity
+  /// right.
+  [[nodiscard]] constexpr bool has_half_depth() const { return groups == 1 && steps > 2 && steps % 2 == 0; }
+};
+
+/// Whether a thread's rows are each one coalesced access, so that results need not pass through shared memory.
+constexpr bool stores_directly(const Layout& layout) { return layout.cells_x == layout.pack; }
+
+/// Whether a feed's halo is needed as soon as its plane arrives, which takes a barrier for every step.
+constexpr bool needs_fresh_rims(const Layout& layout, const Feed& feed) {
+  return layout.rim_cells(feed) > 0 && feed.last_wide == feed.newest;
+}
+
+/// One field's part of shared memory, in cells.
+struct Buffers {
+  int ring_planes;  ///< From global memory. Those of a field that is only read stay until the last step has used them.
+  int handovers;    ///< Two rounds behind each group.
+  int rims;         ///< For each step.
+  int end;
+
+  /// `lead` is how far the update reaches ahead along z.
+  constexpr Buffers(const Geometry& g, const Layout& layout, const Feed& feed, bool updated, int lead, int start)
+      : ring_planes(updated ? (g.ahead + 1) * g.batch
+                            : (g.ahead + g.groups) * g.batch + g.depth() * lead - feed.newest),
+        handovers(start + ring_planes * layout.tile_cells()),
+        rims(handovers + (updated ? (g.groups - stores_directly(layout)) * 2 * g.batch * layout.tile_cells() : 0)),
+        end(rims + g.depth() * (needs_fresh_rims(layout, feed) ? 1 : 2) * layout.rim_cells(feed)) {}
+};
+
+/// Where the buffers of the first `count` fields end.
+template <class Feeds, class Fields>
+constexpr int shared_cells(const Geometry& g, const Layout& layout, const Feeds& all, const Fields& fields, int lead,
+                           int count) {
+  int end = 0;
+  for (int i = 0; i < count; ++i) end = Buffers(g, layout, all[i], fields[i].role == Role::updated, lead, end).end;
+  return end;
+}
+
+}  // namespace tiletune::stencil::fused

@@ -1,0 +1,88 @@
+#include "kernel_templates/stencil/fused/scatter.hpp"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "kernel_templates/stencil/common/arguments.hpp"
+
+namespace tiletune::stencil::fused {
+namespace {
+
+/// Rewrites the code of one stage. A node's phase is the offset along z of the plane that must arrive before it runs.
+class Scatterer {
+ public:
+  explicit Scatterer(const Program& program)
+      : code_(program.stages[0].code),
+        lead_(program.reach.after[z_axis]),
+        first_partial_(static_cast<int>(program.fields.size())) {
+    for (const Node& node : code_) {
+      int phase = node.op == Op::read ? node.offset[z_axis] : node.op == Op::write ? lead_ : always;
+      for (int i = 0; i < operand_count(node.op); ++i) phase = std::max(phase, phases_[node.operands[i]]);
+      phases_.push_back(phase);
+      if (node.op != Op::read) append_copy(node, phase);
+    }
+    for (const auto& [partial, value] : handed_on_) append({.op = Op::write, .operands = {value}, .index = partial});
+  }
+
+  [[nodiscard]] const Stage& stage() const { return stage_; }
+  [[nodiscard]] int partial_count() const { return static_cast<int>(handed_on_.size()); }
+
+ private:
+  /// The phase of what depends on no field.
+  static constexpr int always = -max_radius - 1;
+
+  int append(const Node& node) {
+    stage_.code.push_back(node);
+    return static_cast<int>(stage_.code.size()) - 1;
+  }
+
+  void append_copy(Node node, int phase) {
+    const int original = static_cast<int>(phases_.size()) - 1;
+    for (int i = 0; i < operand_count(node.op); ++i) node.operands[i] = value_in(node.operands[i], phase);
+    values_[{original, phase}] = append(node);
+  }
+
+  /// The new node that holds an original node's value in that phase. Reads wait until they are needed.
+  int value_in(int original, int phase) {
+    if (phases_[original] == always) phase = always;
+    if (const auto known = values_.find({original, phase}); known != values_.end()) return known->second;
+    if (code_[original].op == Op::read) return read(code_[original], lead_ - phase);
+    const int earlier = value_in(original, phase - 1), partial = first_partial_ + partial_count();
+    handed_on_.emplace_back(partial, earlier);
+    return values_[{original, phase}] = append({.op = Op::prev, .index = partial});
+  }
+
+  /// A read for the cell `ahead` planes after the one that is being finished.
+  int read(Node node, int ahead) {
+    node.offset.along[z_axis] += ahead;
+    const auto [entry, is_new] = reads_.try_emplace({node.index, node.offset[0], node.offset[1], node.offset[2]});
+    if (is_new) {
+      entry->second = append(node);
+      stage_.reads.push_back({.field = node.index, .offset = node.offset});
+    }
+    return entry->second;
+  }
+
+  const std::vector<Node>& code_;
+  int lead_, first_partial_;
+  std::vector<int> phases_;
+  std::map<std::pair<int, int>, int> values_;
+  std::map<std::tuple<int, int, int, int>, int> reads_;
+  std::vector<std::pair<int, int>> handed_on_;  ///< Each partial, and the node that it takes for the next plane.
+  Stage stage_;
+};
+
+}  // namespace
+
+Scattered scatter(const Grid& grid) {
+  const Scatterer scatterer(grid.program);
+  Scattered result{grid, scatterer.partial_count()};
+  result.grid.program.stages[0].code = scatterer.stage().code;
+  result.grid.program.stages[0].reads = scatterer.stage().reads;
+  return result;
+}
+
+}  // namespace tiletune::stencil::fused

@@ -1,0 +1,216 @@
+// One step a launch, through shared memory. The planes of each feed pass through a ring, with their halo and the
+// boundary rule already applied; a thread keeps the cells of its own columns in a queue of registers.
+#pragma once
+
+#include "kernel_templates/device/async_copy.cuh"
+#include "kernel_templates/stencil/common/sweep.cuh"
+#include "kernel_templates/stencil/tiled/geometry.hpp"
+
+namespace tiletune::stencil::tiled {
+
+constexpr int vector = geometry.vector, cells_y = geometry.cells_y, threads = geometry.threads();
+constexpr bool copies_async = geometry.load_path == Load::async;
+
+template <int feed>
+constexpr Ring ring_of{geometry, feed_at<feed>};
+
+/// A block counts its turns from 0. This is the plane of the ring that is newest in `turn`.
+template <int feed>
+inline Real* plane_of(u32 turn) {
+  constexpr int start = shared_bytes(geometry, feeds, feed, feed_at<feed>.stage);
+  constexpr int planes = ring_of<feed>.planes, cells = ring_of<feed>.plane_cells();
+  return reinterpret_cast<Real*>(dynamic_shared() + start) + turn % planes * cells;
+}
+
+template <int N, int feed>
+inline void copy_cells(Real* to, const Arguments& args, i64 offset, bool constant) {
+  if (constant) {
+    vector_at<N>(to) = boundary_cells<N>();
+  } else if constexpr (copies_async) {
+    copy_async<N * sizeof(Real)>(to, memory_of<feed>(args) + offset);
+  } else {
+    vector_at<N>(to) = load_cells<geometry.load_path, N, feed>(args, offset);
+  }
+}
+
+/// A thread's part in bringing the planes of one feed into its ring.
+template <int feed>
+class Loader {
+ public:
+  Loader(const Arguments& args, Position origin) : origin_(origin) {
+#pragma unroll
+    for (int round = 0; round < rounds; ++round) {
+      const int index = round * threads + threadIdx.x;
+      const Index y = origin.y - top + index / vectors, x = origin.x - left + index % vectors * vector;
+      offsets_[round] = offset_of_row(args, y) + x;
+      copies_[round] = index < rows * vectors && within(x, extent_of<x_axis>(args));
+      constant_[round] = is_constant<y_axis>(y, extent_of<y_axis>(args));
+    }
+  }
+
+  __forceinline__ void fetch(const Arguments& args, Index z, Real* plane) const {
+    const Index nz = extent_of<z_axis>(args);
+    const i64 start = source_of<z_axis, reach.before[z_axis], reach.after[z_axis]>(z, nz) * view(args).strides[z_axis];
+    const bool constant = is_constant<z_axis>(z, nz);
+#pragma unroll
+    for (int round = 0; round < rounds; ++round) {
+      const u32 index = round * threads + threadIdx.x;
+      Real* to = plane + index * vector + index / vectors * (pitch - vectors * vector);
+      if (copies_[round]) copy_cells<vector, feed>(to, args, start + offsets_[round], constant | constant_[round]);
+    }
+    if constexpr (edge_of<x_axis> != Edge::fixed && west + east > 0) fetch_ghosts(args, start, constant, plane);
+  }
+
+ private:
+  static constexpr Reach reach = feed_at<feed>.reach;
+  static constexpr int west = reach.before[x_axis], east = reach.after[x_axis];
+  static constexpr int left = ring_of<feed>.left, top = ring_of<feed>.top, pitch = ring_of<feed>.pitch;
+  static constexpr int rows = ring_of<feed>.rows, vectors = ring_of<feed>.vectors;
+  static constexpr int rounds = ceil_div(rows * vectors, threads);
+
+  static const View& view(const Arguments& args) { return args.views[feed_at<feed>.field]; }
+
+  static i64 offset_of_row(const Arguments& args, Index y) {
+    const Index source = source_of<y_axis, reach.before[y_axis], reach.after[y_axis]>(y, extent_of<y_axis>(args));
+    return source * view(args).strides[y_axis];
+  }
+
+  /// The cells beyond either end of a row form no vectors, so the tiles that touch an end copy them one by one.
+  void fetch_ghosts(const Arguments& args, i64 start, bool constant, Real* plane) const {
+    const Index nx = extent_of<x_axis>(args), first = origin_.x - west, end = origin_.x + geometry.tile_x() + east;
+    if (first >= 0 && end <= nx) return;
+    for (int index = threadIdx.x; index < rows * (west + east); index += threads) {
+      const int row = index / (west + east), ghost = index % (west + east) - west;
+      const Index y = origin_.y - top + row, x = ghost < 0 ? ghost : nx + ghost;
+      if (x < first || x >= end) continue;
+      copy_cells<1, feed>(
+          plane + row * pitch + left + int(x - origin_.x), args,
+          start + offset_of_row(args, y) + source_of<x_axis, west, east>(x, nx),
+          constant || edge_of<x_axis> == Edge::constant || is_constant<y_axis>(y, extent_of<y_axis>(args)));
+    }
+  }
+
+  Position origin_;
+  i64 offsets_[rounds];
+  bool copies_[rounds], constant_[rounds];
+};
+
+/// What a thread holds of one feed: its own cells in every plane that is read, and where the others lie.
+template <int feed>
+class Column {
+ public:
+  Column(const Arguments& args, Position origin) : loader_(args, origin) {}
+
+  /// Starts to bring what is newest in `turn`, when plane `z` is updated, unless no plane from `first_z` on needs it.
+  __forceinline__ void fetch(const Arguments& args, u32 turn, Index z, Index first_z) const {
+    if (z >= first_z - before - after) loader_.fetch(args, z + after, plane_of<feed>(turn));
+  }
+
+  __forceinline__ void advance(u32 turn) {
+    turn_ = turn;
+#pragma unroll
+    for (int y = 0; y < cells_y; ++y) {
+#pragma unroll
+      for (int z = 0; z < before + after; ++z) queue_[z][y] = queue_[z + 1][y];
+      queue_[before + after][y] = from_ring<after>(y, 0);
+    }
+  }
+
+  /// `y` and `x` count from the thread's first cell.
+  template <int dz, bool wide>
+  Real at(int y, int x) const {
+    if (!wide || (y >= 0 && y < cells_y && x >= 0 && x < vector)) return queue_[before + dz][y][x];
+    const int element = (x + max_radius) % vector;
+    return from_ring<dz>(y, x - element)[element];
+  }
+
+ private:
+  static constexpr int before = feed_at<feed>.reach.before[z_axis], after = feed_at<feed>.reach.after[z_axis];
+
+  template <int dz>
+  Vector<Real, vector> from_ring(int y, int x) const {
+    constexpr int pitch = ring_of<feed>.pitch, corner = ring_of<feed>.top * pitch + ring_of<feed>.left;
+    constexpr int threads_x = geometry.threads_x;
+    const int own = threadIdx.x / threads_x * cells_y * pitch + threadIdx.x % threads_x * vector;
+    return vector_at<vector>(plane_of<feed>(turn_ - (after - dz)) + corner + own + y * pitch + x);
+  }
+
+  Loader<feed> loader_;
+  Vector<Real, vector> queue_[before + 1 + after][cells_y] = {};
+  u32 turn_ = 0;
+};
+
+/// A `Column` for each of the first `count` feeds. Those of other stages are never used, and so cost nothing.
+template <int count>
+struct Columns : Columns<count - 1>, Column<count - 1> {
+  Columns(const Arguments& args, Position origin) : Columns<count - 1>(args, origin), Column<count - 1>(args, origin) {}
+};
+
+template <>
+struct Columns<0> {
+  Columns(const Arguments& /*args*/, Position /*origin*/) {}
+};
+
+/// The neighbours of a thread's vector in its row y.
+struct Neighbours {
+  const Columns<feed_count>& columns;
+  int y;
+
+  template <int feed, int dz, int dy, int dx>
+  Real at(int i) const {
+    return static_cast<const Column<feed>&>(columns).template at < dz, dy != 0 || dx != 0 > (y + dy, i + dx);
+  }
+};
+
+template <int stage>
+__forceinline__ void update_plane(const Arguments& args, const ParamValues& params, const Columns<feed_count>& columns,
+                                  Position first) {
+  // Nothing is stored until all is read, so that rows can share their loads from the ring.
+  Results<vector> results[cells_y];
+#pragma unroll
+  for (int y = 0; y < cells_y; ++y) {
+    results[y] = update_vector<stage, vector>(args, params, Neighbours{columns, y}, {first.z, first.y + y, first.x});
+  }
+#pragma unroll
+  for (int y = 0; y < cells_y; ++y) store_vector<stage>(args, results[y], {first.z, first.y + y, first.x});
+}
+
+template <int stage>
+__forceinline__ void stream_tile(const Arguments& args, const ParamValues& params) {
+  constexpr int warm_up = Update::reach[stage].before[z_axis] + Update::reach[stage].after[z_axis];
+  constexpr int ahead = geometry.ahead, threads_x = geometry.threads_x;
+  const Position tile = tile_of_block(args.header);
+  const Index chunk = args.header.cuts[z_axis].pitch;
+  const Position origin{tile.z * chunk, tile.y * geometry.tile_y(), tile.x * geometry.tile_x()};
+  const Index y = origin.y + int(threadIdx.x / threads_x) * cells_y,
+              x = origin.x + int(threadIdx.x % threads_x) * vector;
+  const int turns = warm_up + int(lesser(chunk, extent_of<z_axis>(args) - origin.z));
+
+  Columns<feed_count> columns(args, origin);
+  const auto fetch = [&](int turn) {
+    for_each_feed<stage>([&](auto feed) {
+      if (turn < turns)
+        static_cast<Column<feed.value>&>(columns).fetch(args, turn, origin.z - warm_up + turn, origin.z);
+    });
+    if constexpr (copies_async) commit_copies();
+  };
+
+#pragma unroll 1
+  for (int turn = 0; turn < ahead; ++turn) fetch(turn);
+#pragma unroll 1
+  for (int turn = 0; turn < turns; ++turn) {
+    if constexpr (copies_async) wait_for_copies<ahead - 1>();
+    __syncthreads();
+    fetch(turn + ahead);
+    for_each_feed<stage>([&](auto feed) { static_cast<Column<feed.value>&>(columns).advance(turn); });
+    if (turn >= warm_up) update_plane<stage>(args, params, columns, {origin.z - warm_up + turn, y, x});
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(threads) sweep(const __grid_constant__ Arguments args) {
+  take_turn();
+  const ParamValues params = load_params<geometry.params>(args);
+  with_stage(args, [&](auto stage) { stream_tile<stage.value>(args, params); });
+}
+
+}  // namespace tiletune::stencil::tiled

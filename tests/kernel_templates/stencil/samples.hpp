@@ -1,0 +1,105 @@
+// Stencils, and configs for them, that the host, emulator and GPU tests share.
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tiletune/stencil.hpp"
+
+namespace tiletune::stencil::samples {
+
+using Shape = std::vector<std::int64_t>;
+using Boundaries = std::vector<Boundary>;
+
+inline Stencil of_update(Shape shape, Type type, std::int64_t steps, Boundaries boundary, std::string update) {
+  return {.shape = std::move(shape),
+          .type = type,
+          .steps = steps,
+          .boundary = std::move(boundary),
+          .params = {{"a", 0.11}},
+          .update = std::move(update),
+          .boundary_value = 0.3};
+}
+
+/// Distinct weights that sum to about 1, so that a mirrored offset shows and many steps neither fade nor blow up.
+inline Stencil box(Shape shape, Type type, std::int64_t steps, Boundaries boundary, std::int64_t side = 3) {
+  Stencil stencil{.shape = std::move(shape), .type = type, .steps = steps, .boundary = std::move(boundary)};
+  stencil.boundary_value = 0.3;
+  stencil.weights.shape.assign(stencil.shape.size(), side);
+  int count = 1;
+  for (const std::int64_t extent : stencil.weights.shape) count *= static_cast<int>(extent);
+  for (int i = 0; i < count; ++i) stencil.weights.values.push_back((0.5 + 1.0 * i / count) / count);
+  return stencil;
+}
+
+inline const std::string star_1d = "u.next = 0.5*u + 0.39*u[-1] + a*u[1]";
+inline const std::string star_2d = "u.next = 0.17*u[-1,0] + 0.19*u[0,-1] + 0.32*u + 0.21*u[0,1] + a*u[1,0]";
+inline const std::string star_3d =
+    "u.next = u + a*(u[-1,0,0] + 0.9*u[1,0,0] + 1.1*u[0,-1,0] + u[0,1,0] + 1.2*u[0,0,-1] + 0.8*u[0,0,1] - 6*u)";
+/// Two fields with different reaches, and a coefficient that is read off centre.
+inline const std::string coupled_2d =
+    "u.next = u + a*(u[-2,0] + u[1,1] + v[0,-2] - 3*u)*k[-1,1]\n"
+    "v.next = 0.5*v[1,0] + 0.3*v[0,2] + 0.2*u*k[-1,0]";
+inline const std::string coupled_3d =
+    "u.next = u + a*(u[-1,0,0] + u[0,1,1] + v[1,-1,0] - 3*u)*k[0,1,0]\n"
+    "v.next = 0.5*v[1,0,0] + 0.3*v[-1,0,-1] + 0.2*u*k[-1,0,0]";
+inline const std::string wave_3d =
+    "u.next = 2*u - u.prev + a*m*(u[-4,0,0] + u[3,0,0] + u[0,-4,0] + u[0,2,0] + u[0,0,-3] + u[0,0,4] - 6*u)";
+/// Two stages, and an output.
+inline const std::string staged_2d =
+    "h.next = h + a*(e[0,1] - e[1,0])\n"
+    "e.next = e + a*(h.next[0,-1] - h.next[-1,0])\n"
+    "energy.next = e.next*e.next + h.next[-1,0]";
+
+struct Corner {
+  std::string name, family;
+  Stencil stencil;
+  std::string config;
+  std::string target = "h100";
+
+  friend std::ostream& operator<<(std::ostream& out, const Corner& corner) { return out << corner.config; }
+};
+
+inline std::vector<Corner> corners() {
+  using enum Boundary;
+  using enum Type;
+  const std::string direct = "stencil/direct", tiled = "stencil/tiled", fused = "stencil/fused",
+                    resident = "stencil/resident";
+  return {
+      {"DirectTexturesStages", direct, of_update({19, 72}, f32, 2, {fixed, mirror}, staged_2d),
+       "vector=4 threads_x=16 threads_y=4 vectors_x=2 cells_y=2 cells_z=1 load_path=texture params=global"},
+      {"TiledRingsOfDifferentLengths", tiled, of_update({19, 21, 40}, f32, 2, {constant, reflect, periodic}, wave_3d),
+       "streaming=1 vector=4 threads_x=8 threads_y=8 cells_y=2 padding=0 load_path=async ahead=2 params=shared "
+       "chunk=8"},
+      {"TiledStreamsRows", tiled, of_update({21, 131}, f64, 2, {clamp, constant}, staged_2d),
+       "streaming=1 vector=1 threads_x=64 threads_y=1 cells_y=1 padding=0 load_path=async ahead=4 params=constant "
+       "chunk=8"},
+      {"FusedStripsMeetAFixedBorder", fused, of_update({70, 300}, f32, 11, {fixed}, star_2d),
+       "cells_x=4 steps=2 groups=4 batch=3 ahead=2 waves=1"},
+      {"FusedGridNarrowerThanAStrip", fused, of_update({41, 37}, f64, 7, {clamp}, coupled_2d),
+       "cells_x=6 steps=2 groups=2 batch=1 ahead=2 waves=1"},
+      {"FusedFieldsFreezeDifferently", fused, of_update({45, 205}, f32, 5, {fixed}, coupled_2d),
+       "cells_x=6 steps=2 groups=2 batch=4 ahead=1 waves=1", "t4"},
+      {"FusedMarginsWrapManyTimes", fused, of_update({3, 6}, f32, 9, {periodic}, coupled_2d),
+       "cells_x=4 steps=4 groups=1 batch=1 ahead=4 waves=1"},
+      {"FusedTilesMeetAFixedBorder", fused, of_update({20, 21, 44}, f32, 7, {fixed}, star_3d),
+       "lanes=8 threads_y=4 cells_x=4 cells_y=4 steps=2 groups=2 ahead=2 waves=1"},
+      {"FusedScattersABox", fused, box({17, 19, 22}, f64, 7, {fixed}),
+       "lanes=8 threads_y=8 cells_x=2 cells_y=2 steps=3 groups=1 ahead=1 waves=1"},
+      {"FusedScattersGhostPlanes", fused, box({9, 7, 39}, f32, 5, {constant, clamp, periodic}),
+       "lanes=8 threads_y=8 cells_x=4 cells_y=2 steps=1 groups=2 ahead=3 waves=1"},
+      {"FusedCouplesFieldsInThreeAxes", fused, of_update({11, 18, 20}, f32, 5, {clamp, periodic, constant}, coupled_3d),
+       "lanes=8 threads_y=8 cells_x=2 cells_y=2 steps=2 groups=1 ahead=2 waves=1"},
+      {"ResidentTilesMeetAFixedBorder", resident, of_update({37, 140}, f32, 9, {fixed}, coupled_2d),
+       "lanes=16 threads_y=8 cells_x=6 cells_y=3 depth=4"},
+      {"ResidentBorderFallsInsideAPatch", resident, box({9, 13}, f64, 7, {clamp, constant}, 5),
+       "lanes=16 threads_y=4 cells_x=4 cells_y=4 depth=6"},
+      {"ResidentTakesOneAxis", resident, of_update({701}, f32, 40, {periodic}, star_1d),
+       "lanes=32 threads_y=1 cells_x=8 cells_y=1 depth=16"},
+  };
+}
+
+}  // namespace tiletune::stencil::samples
