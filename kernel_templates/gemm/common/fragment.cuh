@@ -16,7 +16,7 @@ struct Operands {
     constexpr Fragment fragment = F;
 #pragma unroll
     for (int i = 0; i < count; i += group) {
-      const auto piece = vector_at<group * depth>(tile + fragment.tile.offset(first_row + fragment.row(0, i), k));
+      const auto piece = vector_at<group * depth>(fragment.tile.at(tile, first_row, 0, fragment.row(0, i), k));
 #pragma unroll
       for (int e = 0; e < group * depth; ++e) value[e / group][i + e % group] = widen(piece[e]);
     }

@@ -68,6 +68,12 @@ struct SharedTile {
     const int chunks = lesser(8, pitch() / chunk());
     return line * pitch() + (along ^ (line / (8 / chunks) & (chunks - 1)) * chunk());
   }
+
+  /// The element at a thread's own `row` and `k`, plus constants. Kept apart, those fold into the instruction.
+  template <class T>
+  [[nodiscard]] constexpr T* at(T* tile, int row, int k, int more_rows, int more_k) const {
+    return swizzle ? tile + offset(row + more_rows, k + more_k) : tile + offset(row, k) + offset(more_rows, more_k);
+  }
 };
 
 /// How a block's threads share the copy of a tile from global memory. Every count is a power of two.
@@ -96,6 +102,10 @@ struct TileCopy {
 
   [[nodiscard]] constexpr int shared_offset(int line, int along) const {
     return k_major ? tile.offset(line, along) : tile.offset(along, line);
+  }
+  template <class T>
+  [[nodiscard]] constexpr T* at(T* shared, int line, int along, int down, int ahead) const {
+    return k_major ? tile.at(shared, line, along, down, ahead) : tile.at(shared, along, line, ahead, down);
   }
 };
 

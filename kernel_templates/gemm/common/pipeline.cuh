@@ -33,7 +33,7 @@ class TileLoader {
       const Multiplicand* from = next_ + down * matrices_.ld + ahead;
       const bool inside = !Ragged || (down < lines_left && ahead < length_left);
       if constexpr (Path == Load::async) {
-        copy_async<copy.vector_bytes()>(tile + copy.shared_offset(line_ + down, along_ + ahead), from,
+        copy_async<copy.vector_bytes()>(copy.at(tile, line_, along_, down, ahead), from,
                                         inside ? copy.vector_bytes() : 0);
       } else {
         held_[i] = inside ? load(from) : Piece{};
@@ -48,9 +48,9 @@ class TileLoader {
     each_copy([&](int i, int down, int ahead) {
       if constexpr (copy.transposes()) {
 #pragma unroll
-        for (int e = 0; e < copy.vector; ++e) tile[copy.shared_offset(line_ + down, along_ + ahead + e)] = held_[i][e];
+        for (int e = 0; e < copy.vector; ++e) *copy.at(tile, line_, along_, down, ahead + e) = held_[i][e];
       } else {
-        vector_at<copy.vector>(tile + copy.shared_offset(line_ + down, along_ + ahead)) = held_[i];
+        vector_at<copy.vector>(copy.at(tile, line_, along_, down, ahead)) = held_[i];
       }
     });
   }

@@ -69,8 +69,8 @@ class Mma final : public PipelinedTemplate<Geometry> {
   static void add_operands(model::Demand& demand, const Geometry& g, const SharedTile& tile, double count) {
     const bool by_matrix = loads_by_matrix(tile);
     const auto addresses = model::warp_addresses([&](int lane) {
-      return (by_matrix ? matrix_line_offset(tile, true, 0, 0, lane) : tile.offset(lane / 4, lane % 4)) *
-             tile.element_bytes;
+      const TilePlace place = place_of_lane(tile, true, lane);
+      return tile.offset(place.row, place.k) * tile.element_bytes;
     });
     const double loads = by_matrix ? count : count * g.slice_k() / 2;
     add_shared_loads(demand, loads, addresses, by_matrix ? 16 : tile.element_bytes);

@@ -50,13 +50,17 @@ constexpr bool loads_by_matrix(const SharedTile& tile) {
   return tile.element_bytes == 2 || (tile.element_bytes == 4 && tile.k_major);
 }
 
-/// The offset from which `lane` reads, for the 16 rows from `row` and the slice at `k`. The four matrices come in the
+struct TilePlace {
+  int row, k;
+};
+
+/// Where `lane` starts to read, in a block of 16 rows by one slice. For `load_matrices`, the four matrices come in the
 /// order that the instruction wants its registers: rows first for A, k first for B.
-constexpr int matrix_line_offset(const SharedTile& tile, bool rows_first, int row, int k, int lane) {
+constexpr TilePlace place_of_lane(const SharedTile& tile, bool rows_first, int lane) {
+  if (!loads_by_matrix(tile)) return {lane / 4, lane % 4};
   const int first = lane / 8 % 2, second = lane / 16;
-  row += 8 * (rows_first ? first : second);
-  k += tile.chunk() * (rows_first ? second : first);
-  return tile.k_major ? tile.offset(row + lane % 8, k) : tile.offset(row, k + lane % 8);
+  return {8 * (rows_first ? first : second) + (tile.k_major ? lane % 8 : 0),
+          tile.chunk() * (rows_first ? second : first) + (tile.k_major ? 0 : lane % 8)};
 }
 
 }  // namespace tiletune::gemm::mma

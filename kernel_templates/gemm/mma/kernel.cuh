@@ -17,18 +17,18 @@ struct Operands {
 
   void load(const Multiplicand* from, int first_row, int k) {
     constexpr SharedTile tile = Tile;
-    const int lane = threadIdx.x % 32;
+    const TilePlace own = place_of_lane(tile, IsA, threadIdx.x % 32);
 #pragma unroll
     for (int row = 0; row < Rows; row += 16) {
       if constexpr (loads_by_matrix(tile)) {
-        const auto four = load_matrices<!tile.k_major>(from + matrix_line_offset(tile, IsA, first_row + row, k, lane));
+        const auto four = load_matrices<!tile.k_major>(tile.at(from, first_row + own.row, own.k, row, k));
 #pragma unroll
         for (int i = 0; i < 4; ++i) word[row / 8 + (IsA ? i % 2 : i / 2)][IsA ? i / 2 : i % 2] = prepared(four[i]);
       } else {
 #pragma unroll
         for (int i = 0; i < 2 * words_in_row; ++i) {
-          const int offset = tile.offset(first_row + row + i % 2 * 8 + lane / 4, k + i / 2 * 4 + lane % 4);
-          word[row / 8 + i % 2][i / 2] = prepared(*reinterpret_cast<const Word*>(from + offset));
+          const Multiplicand* element = tile.at(from, first_row + own.row, own.k, row + i % 2 * 8, k + i / 2 * 4);
+          word[row / 8 + i % 2][i / 2] = prepared(*reinterpret_cast<const Word*>(element));
         }
       }
     }

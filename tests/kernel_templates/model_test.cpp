@@ -1,0 +1,69 @@
+#include <gtest/gtest.h>
+
+#include "kernel_templates/model/access.hpp"
+#include "kernel_templates/model/estimate.hpp"
+
+namespace tiletune::model {
+namespace {
+
+WarpAddresses strided(int stride, int width) {
+  return warp_addresses([=](int lane) { return lane * stride * width; });
+}
+
+TEST(Model, SharedCyclesAreThoseMeasuredOnAnH100) {
+  const std::vector<int> strides = {0, 1, 2, 3, 4, 8, 32, 33};
+  const std::map<int, std::vector<int>> cycles = {
+      {4, {1, 1, 2, 1, 4, 8, 32, 1}}, {8, {1, 2, 4, 2, 8, 16, 32, 2}}, {16, {2, 4, 8, 4, 16, 32, 32, 4}}};
+  for (const auto& [width, expected] : cycles) {
+    for (std::size_t i = 0; i < strides.size(); ++i) {
+      EXPECT_EQ(shared_cycles(strided(strides[i], width), width), expected[i])
+          << width << " bytes, stride " << strides[i];
+    }
+  }
+  EXPECT_EQ(conflict_ways(strided(2, 16), 16), 2);
+}
+
+TEST(Model, SectorsCountWhatAWarpTouches) {
+  EXPECT_EQ(sectors(strided(0, 4)), 1);
+  EXPECT_EQ(sectors(strided(1, 4)), 4);
+  EXPECT_EQ(sectors(warp_addresses([](int lane) { return 4 + 4 * lane; })), 5);
+  EXPECT_EQ(sectors(warp_addresses([](int lane) { return lane < 3 ? 64 * lane : -1; })), 3);
+  EXPECT_EQ(sector_use(strided(8, 4), 4), 0.125);
+}
+
+TEST(Model, OccupancyNamesItsLimit) {
+  const Target h100 = preset("h100");
+  const auto of = [&](Block block) {
+    return std::pair(occupancy(h100, block).blocks_per_sm, occupancy(h100, block).limit);
+  };
+  EXPECT_EQ(of({256, 128, 0}), std::pair(2, std::string_view("registers")));
+  EXPECT_EQ(of({256, 32, 100'000}), std::pair(2, std::string_view("shared memory")));
+  EXPECT_EQ(of({1024, 16, 0}), std::pair(2, std::string_view("threads")));
+  EXPECT_EQ(of({32, 16, 0}), std::pair(32, std::string_view("blocks")));
+  EXPECT_EQ(register_budget(384), 168);
+  EXPECT_EQ(register_budget(128), 255);
+}
+
+TEST(Model, OneBlockPastAWaveCostsAWave) {
+  const Target h100 = preset("h100");
+  const auto time_of = [&](int blocks) {
+    return predict(h100, {.block = {256, 255, 0}, .blocks = blocks, .flops = 1e8 * blocks}).time_us;
+  };
+  EXPECT_NEAR(time_of(132), time_of(1), 1e-6);
+  EXPECT_NEAR(time_of(133), 2 * time_of(132), 1e-6);
+}
+
+TEST(Model, TheScarcestResourceIsTheBound) {
+  const Target h100 = preset("h100");
+  Demand demand{.block = {256, 64, 0}, .blocks = 132 * 400, .flops = 1e9, .dram_bytes = 3e9};
+  EXPECT_EQ(predict(h100, demand).bound, "DRAM");
+  EXPECT_NEAR(predict(h100, demand).time_us, 1000, 10);
+  demand.instructions = 1e10;
+  const double unspilled_us = predict(h100, demand).time_us;
+  EXPECT_EQ(predict(h100, demand).bound, "instruction issue");
+  demand.register_limit = 40;
+  EXPECT_GT(predict(h100, demand).time_us, 1.1 * unspilled_us);
+}
+
+}  // namespace
+}  // namespace tiletune::model
