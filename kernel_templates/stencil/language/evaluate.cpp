@@ -6,12 +6,16 @@
 #include <vector>
 
 #include "kernel_templates/stencil/language/arithmetic.hpp"
+#include "support/integers.hpp"
 
 namespace tiletune::stencil {
 namespace {
 
 /// Each node is computed for this many cells of a row at once: enough to hide the dispatch, few enough to stay in L1.
 constexpr int run_cells = 256;
+
+/// A run is computed in whole blocks, since at -O2 a compiler vectorises only loops whose length it knows.
+constexpr int block_cells = 16;
 
 /// The cell that stands at `index` on an axis, or nothing where the boundary value does.
 std::optional<std::int64_t> cell_at(std::int64_t index, std::int64_t extent, Edge edge) {
@@ -56,17 +60,21 @@ template <class Real>
 using Operands = std::array<const Real*, 3>;
 
 template <class Real>
-[[gnu::flatten]] void compute_run(Op op, Operands<Real> in, Real* __restrict out, int count) {
+void compute_run(Op op, Operands<Real> in, Real* out, int count) {
   with_function<Real>(op, [&](auto function) {
-    for (int i = 0; i < count; ++i) out[i] = function(in[0][i], in[1][i], in[2][i]);
+    for (std::ptrdiff_t first = 0; first < count; first += block_cells) {
+      Real block[block_cells];
+      for (int i = 0; i < block_cells; ++i) block[i] = function(in[0][first + i], in[1][first + i], in[2][first + i]);
+      std::ranges::copy(block, out + first);
+    }
   });
 }
 
 #ifdef __x86_64__
 /// Without the instruction, which x86-64 does not promise, every FMA is a call into libm.
 template <class Real>
-[[gnu::target("fma")]] void compute_fma_run(Operands<Real> in, Real* __restrict out, int count) {
-  for (int i = 0; i < count; ++i) out[i] = std::fma(in[0][i], in[1][i], in[2][i]);
+[[gnu::target("fma"), gnu::flatten]] void compute_fma_run(Operands<Real> in, Real* out, int count) {
+  compute_run(Op::fma, in, out, count);
 }
 #endif
 
@@ -121,7 +129,8 @@ class Sweep {
   }
 
   const Real* filled(Real* out, double value) const {
-    std::fill_n(out, count_, static_cast<Real>(value));
+    for (Real* block = out; block < out + count_; block += block_cells)
+      std::fill_n(block, block_cells, static_cast<Real>(value));
     return out;
   }
 
@@ -136,35 +145,51 @@ class Sweep {
     const auto& strides = fields_[node.index].strides;
     const Real* row = static_cast<const Real*>(buffer) + *z * strides[0] + *y * strides[1];
     const std::int64_t first = x_ + node.offset[2];
+    const auto [begin, end] = cells_between(-node.offset[2], grid_.shape[2] - node.offset[2]);
     // `.prev` is copied, because a write of this stage replaces it.
-    if (strides[2] == 1 && first >= 0 && first + count_ <= grid_.shape[2] && node.op != Op::prev) return row + first;
-    for (int i = 0; i < count_; ++i) {
+    if (strides[2] == 1 && end - begin == round_up(count_, block_cells) && node.op != Op::prev) return row + first;
+    if (begin < end) copy_cells(row + (first + begin) * strides[2], strides[2], out + begin, 1, end - begin);
+    const auto load_outside = [&](int i) {
       const auto x = cell_at(first + i, grid_.shape[2], grid_.boundary[2]);
       out[i] = x ? row[*x * strides[2]] : static_cast<Real>(grid_.boundary_value);
-    }
+    };
+    for (int i = 0; i < begin; ++i) load_outside(i);
+    for (int i = end; i < count_; ++i) load_outside(i);
     return out;
   }
 
   const Real* store(int field, const Real* computed, Real* out) const {
     const NamedField& facts = grid_.program.fields[field];
-    const auto is_inside = [&](int axis, std::int64_t index) {
-      return grid_.boundary[axis] != Edge::fixed ||
-             (index >= facts.needs.before[axis] && index < grid_.shape[axis] - facts.needs.after[axis]);
-    };
+    const auto is_fixed = [&](int axis) { return grid_.boundary[axis] == Edge::fixed; };
+    const auto first = [&](int axis) { return is_fixed(axis) ? facts.needs.before[axis] : 0; };
+    const auto limit = [&](int axis) { return grid_.shape[axis] - (is_fixed(axis) ? facts.needs.after[axis] : 0); };
     const auto& strides = fields_[field].strides;
     const std::int64_t start = z_ * strides[0] + y_ * strides[1] + x_ * strides[2];
-    const Real* old = static_cast<const Real*>(fields_[field].current) + start;
-    Real* written = static_cast<Real*>(destination(field)) + start;
-    const bool row_is_inside = is_inside(0, z_) && is_inside(1, y_);
-    for (int i = 0; i < count_; ++i) {
-      if (row_is_inside && is_inside(2, x_ + i)) {
-        out[i] = computed[i];
-      } else {
-        out[i] = facts.role == Role::updated ? old[i * strides[2]] : static_cast<Real>(grid_.boundary_value);
-      }
-      written[i * strides[2]] = out[i];
+    if (facts.role == Role::updated) {
+      copy_cells(static_cast<const Real*>(fields_[field].current) + start, strides[2], out, 1, count_);
+    } else {
+      filled(out, grid_.boundary_value);
     }
+    if (z_ >= first(0) && z_ < limit(0) && y_ >= first(1) && y_ < limit(1)) {
+      const auto [begin, end] = cells_between(first(2), limit(2));
+      std::copy(computed + begin, computed + end, out + begin);
+    }
+    copy_cells(out, 1, static_cast<Real*>(destination(field)) + start, strides[2], count_);
     return out;
+  }
+
+  /// The cells of the run, counted from its start, whose x is at least `first` and less than `limit`.
+  [[nodiscard]] std::pair<int, int> cells_between(std::int64_t first, std::int64_t limit) const {
+    const auto begin = std::clamp<std::int64_t>(first - x_, 0, count_);
+    return {begin, std::clamp<std::int64_t>(limit - x_, begin, count_)};
+  }
+
+  static void copy_cells(const Real* from, std::int64_t from_stride, Real* to, std::int64_t to_stride, int count) {
+    if (from_stride == 1 && to_stride == 1) {
+      std::copy_n(from, count, to);
+    } else {
+      for (int i = 0; i < count; ++i) to[i * to_stride] = from[i * from_stride];
+    }
   }
 
   const Grid& grid_;

@@ -1,1 +1,7 @@
 tiletune_test(stencil_language LINKS tiletune_random_stencil)
+
+# A libFuzzer target, which needs Clang and everything built with -fsanitize=fuzzer-no-link,address,undefined.
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  tiletune_program(fuzz_stencil FOLDERS fuzz LINKS tiletune_kernel_templates)
+  target_link_options(fuzz_stencil PRIVATE -fsanitize=fuzzer)
+endif()
