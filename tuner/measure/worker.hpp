@@ -78,7 +78,7 @@ class Worker {
   /// Makes data and the expected results, and frees the last problem's. Throws if device memory is too small.
   virtual void set_problem(const Problem& problem) = 0;
 
-  /// Proves the candidate right, without timing it.
+  /// Proves the candidate right, and that it repeats bit for bit, without timing it.
   virtual Measurement check(const Candidate& candidate) = 0;
 
   /// Proves it right, then times it for a few milliseconds, or for a launch or two if it is slower than `cutoff_us`.
@@ -91,10 +91,18 @@ class Worker {
 
 constexpr double no_cutoff = std::numeric_limits<double>::infinity();
 
+/// Where the worker puts its buffers.
+enum class Placement {
+  typical,    ///< As allocators do, in as many copies as timing needs.
+  awkward,    ///< For tests: aligned no better than the problem promises.
+  unguarded,  ///< The same with no guard bands, so that compute-sanitizer sees where each buffer ends.
+};
+
 struct WorkerOptions {
   int device = 0;
   /// For one candidate. Unset, a few seconds plus what the problem would take on a very slow kernel.
   std::optional<std::chrono::milliseconds> time_limit{};
+  Placement placement = Placement::typical;
 };
 
 /// Starts `tiletune-worker`, which takes about 0.3 s. It ends with the object, or with this process.

@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "tuner/compile/pool.hpp"
+#include "tuner/measure/worker/serve.hpp"
 #include "tuner/process/helper.hpp"
 
 int main(int argc, char** argv) {
   try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
     const auto& parent = tiletune::process::connect_to_parent();
-    if (arguments.at(0) == "compile") tiletune::compile::serve(parent);
+    arguments.at(0) == "compile" ? tiletune::compile::serve(parent) : tiletune::measure::serve(parent);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tiletune-worker: %s\n", error.what());
     std::_Exit(1);

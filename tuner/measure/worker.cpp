@@ -1,0 +1,40 @@
+#include "tuner/measure/worker.hpp"
+
+#include <algorithm>
+
+#include "tuner/launch/device.hpp"
+#include "tuner/launch/driver.hpp"
+
+namespace tiletune::measure {
+
+const char* label(Status status) {
+  switch (status) {
+    case Status::ok: return "ok";
+    case Status::not_launched: return "not launched";
+    case Status::wrong_result: return "wrong result";
+    case Status::fault: return "fault";
+    default: return "timeout";
+  }
+}
+
+double Lane::median_us() const {
+  if (times_us.empty()) return no_cutoff;
+  std::vector<double> sorted = times_us;
+  std::ranges::sort(sorted);
+  return (sorted[(sorted.size() - 1) / 2] + sorted[sorted.size() / 2]) / 2;
+}
+
+Devices discover_devices() {
+  if (auto why = launch::why_no_gpu()) return {.why_none = *std::move(why)};
+  Devices devices;
+  for (int device = 0; device < launch::device_count(); ++device) {
+    devices.targets.push_back(launch::target_without_clusters(device));
+    if (launch::device_attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device) != 0)
+      devices.warnings.push_back("GPU " + std::to_string(device) +
+                                 " is shared through MPS, where other clients disturb timing and a candidate's fault "
+                                 "reaches them; stop MPS while tuning with `echo quit | nvidia-cuda-mps-control`");
+  }
+  return devices;
+}
+
+}  // namespace tiletune::measure

@@ -1,0 +1,54 @@
+#include "tuner/measure/worker/serve.hpp"
+
+#include "tuner/launch/device.hpp"
+#include "tuner/measure/protocol.hpp"
+#include "tuner/measure/worker/local_worker.hpp"
+#include "tuner/measure/worker/turn.hpp"
+#include "tuner/process/helper.hpp"
+
+namespace tiletune::measure {
+namespace {
+
+class Server {
+ public:
+  Target handle(const protocol::Open& request) {
+    worker_.emplace(request.device, request.placement);
+    fingerprint_ = launch::device_fingerprint(request.device);
+    return worker_->target();
+  }
+
+  bool handle(const protocol::SetProblem& request) {
+    worker_.value().set_problem(problems_of(spec_from_json_text(request.spec)).back());
+    return true;
+  }
+
+  Measurement handle(const protocol::Check& request) { return worker_.value().check(request.candidate); }
+  Measurement handle(const protocol::Measure& request) {
+    return worker_.value().measure(request.candidate, request.cutoff_us);
+  }
+  Race handle(const protocol::RunRace& request) { return worker_.value().race(request.candidates, request.options); }
+
+  [[nodiscard]] std::optional<Turn> wait_for_turn() const {
+    if (!worker_) return std::nullopt;
+    return std::optional<Turn>(std::in_place, fingerprint_);
+  }
+
+ private:
+  std::optional<LocalWorker> worker_;
+  std::string fingerprint_;
+};
+
+}  // namespace
+
+void serve(const process::Channel& client) {
+  // The process ends with its client, and freeing each thing first would only delay that.
+  static Server& server = *new Server;
+  while (const auto message = client.receive()) {
+    const auto request = archive::decode<protocol::Request>(*message);
+    const auto turn = server.wait_for_turn();
+    client.send({});
+    std::visit([&](const auto& what) { process::answer(client, [&] { return server.handle(what); }); }, request);
+  }
+}
+
+}  // namespace tiletune::measure
