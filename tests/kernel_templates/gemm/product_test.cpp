@@ -17,7 +17,7 @@ Problem only(const Gemm& gemm) {
 }
 
 std::string refusal(const Gemm& gemm) {
-  return message_of(Error::Kind::bad_input, [&] { problems_of(gemm); });
+  return test::message_of(Error::Kind::bad_input, [&] { problems_of(gemm); });
 }
 
 TEST(GemmProblem, KeysLeaveOutDefaults) {

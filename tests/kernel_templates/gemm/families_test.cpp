@@ -1,0 +1,108 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "kernel_templates/family.hpp"
+#include "search/random.hpp"
+#include "tests/kernel_templates/gemm/cases.hpp"
+#include "tuner/compile/compile.hpp"
+
+namespace tiletune::gemm {
+namespace {
+
+const std::vector<std::pair<Type, Math>> every_arithmetic = {{Type::f16, Math::exact}, {Type::bf16, Math::exact},
+                                                             {Type::f32, Math::exact}, {Type::f32, Math::tf32},
+                                                             {Type::f32, Math::split}, {Type::f64, Math::exact}};
+
+std::unique_ptr<Family> bound(std::string_view name, const Spec& spec, const Target& target) {
+  return std::ranges::find(families(), name, &FamilyEntry::name)->bind(tiletune::problems_of(spec).back(), target);
+}
+
+TEST(GemmFamilies, EveryProblemHasAKernelOnEveryTarget) {
+  for (const char* target : {"t4", "a100", "rtx5090"}) {
+    for (const auto& [type, math] : every_arithmetic) {
+      std::vector<Spec> specs = awkward_and_large_gemms(type, math);
+      specs.emplace_back(Gemm{.m = 0, .n = 5, .k = 5, .type = type, .math = math});
+      specs.emplace_back(Gemm{.m = 5, .n = 5, .k = 5, .type = type, .math = math, .batch = 0});
+      specs.emplace_back(Gemm{.m = 100'000, .n = 100'000, .k = 100'000, .type = type, .math = math});
+      for (const Spec& spec : specs) {
+        const auto family = bound("gemm/simt", spec, preset(target));
+        const std::vector<search::Config> configs = family->space().configs();
+        ASSERT_FALSE(configs.empty()) << to_json_text(spec) << " on " << target;
+        EXPECT_TRUE(std::isfinite(family->estimate(configs.back()).time_us)) << to_json_text(spec);
+        EXPECT_EQ(family->plan(configs.front()).workspace_bytes, 0);
+      }
+    }
+  }
+}
+
+TEST(GemmFamilies, ExactF32NeverReachesTheTensorCores) {
+  for (const char* name : {"gemm/mma", "gemm/wgmma", "gemm/skinny"}) {
+    EXPECT_EQ(bound(name, Gemm{.m = 64, .n = 64, .k = 64}, preset("h100")), nullptr);
+    EXPECT_NE(bound(name, Gemm{.m = 64, .n = 64, .k = 64, .math = Math::tf32}, preset("h100")), nullptr);
+  }
+}
+
+TEST(GemmFamilies, SizesAreNotCompiledIn) {
+  const auto narrow = bound("gemm/wgmma", Gemm{.m = 4096, .n = 4096, .k = 4096, .type = Type::f16}, preset("h100"));
+  const auto wide = bound("gemm/wgmma", Gemm{.m = 5000, .n = 8192, .k = 1000, .type = Type::f16}, preset("h100"));
+  const search::Config config = narrow->space().configs().back();
+  EXPECT_EQ(narrow->source(config).hash(), wide->source(wide->space().parse(narrow->space().text(config))).hash());
+}
+
+class GemmFamily : public testing::TestWithParam<const char*> {};
+
+TEST_P(GemmFamily, EveryTunableChangesTheCodeOrThePlan) {
+  search::Random random(1);
+  int compared = 0;
+  for (const Spec& spec : awkward_and_large_gemms(Type::bf16)) {
+    const auto family = bound(GetParam(), spec, preset("h100"));
+    if (!family) continue;
+    const search::Space& space = family->space();
+    const std::vector<search::Config> configs = space.configs();
+    for (int draw = 0; draw < 20 && !configs.empty(); ++draw) {
+      const search::Config config = configs[random.below(configs.size())];
+      for (std::size_t axis = 0; axis < space.axes().size(); ++axis) {
+        search::Config other = config;
+        other.index[axis] = (other.index[axis] + 1) % space.axes()[axis].values.size();
+        if (other == config || space.violation(other)) continue;
+        ++compared;
+        EXPECT_TRUE(family->source(other).text != family->source(config).text ||
+                    family->plan(other) != family->plan(config))
+            << space.axes()[axis].name << " in " << space.text(config) << " of " << to_json_text(spec);
+      }
+    }
+  }
+  EXPECT_GT(compared, 0);
+}
+
+TEST_P(GemmFamily, CompilesForEveryArchitectureThatItClaims) {
+  search::Random random(2);
+  std::set<int> compiled;
+  for (const int architecture : {75, 80, 86, 89, 90, 100, 120, 121}) {
+    Target target = preset(architecture == 90 ? "h100" : "t4");
+    target.architecture = architecture;
+    // Hopper takes every arithmetic, and the others take turns.
+    for (std::size_t i = 0; i < every_arithmetic.size(); ++i) {
+      const auto [type, math] = every_arithmetic[(i + architecture) % every_arithmetic.size()];
+      const std::vector<Spec> specs = awkward_gemms(type, math);
+      const auto family = bound(GetParam(), specs[5 + random.below(2)], target);
+      if (!family || (architecture != 90 && compiled.contains(architecture))) continue;
+      const std::vector<search::Config> configs = family->space().configs();
+      const search::Config config = configs.at(random.below(configs.size()));
+      const compile::Compiled binary = compile::compile(family->source(config));
+      EXPECT_TRUE(binary.ok()) << "sm_" << architecture << " " << family->space().text(config) << "\n" << binary.log;
+      compiled.insert(architecture);
+    }
+  }
+  EXPECT_TRUE(compiled.contains(90));
+}
+
+INSTANTIATE_TEST_SUITE_P(, GemmFamily,
+                         testing::Values("gemm/simt", "gemm/mma", "gemm/wgmma", "gemm/skinny", "gemm/small"),
+                         [](const auto& parameter) { return std::string(parameter.param + 5); });
+
+}  // namespace
+}  // namespace tiletune::gemm
