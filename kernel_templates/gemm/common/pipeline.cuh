@@ -33,8 +33,7 @@ class TileLoader {
       const Multiplicand* from = next_ + down * matrices_.ld + ahead;
       const bool inside = !Ragged || (down < lines_left && ahead < length_left);
       if constexpr (Path == Load::async) {
-        copy_async<copy.vector_bytes()>(copy.at(tile, line_, along_, down, ahead), from,
-                                        inside ? copy.vector_bytes() : 0);
+        copy_async<piece_bytes>(copy.at(tile, line_, along_, down, ahead), from, inside ? piece_bytes : 0);
       } else {
         held_[i] = inside ? load(from) : Piece{};
       }
@@ -46,18 +45,19 @@ class TileLoader {
   void deposit(Multiplicand* tile) const {
     constexpr TileCopy copy = Copy;
     each_copy([&](int i, int down, int ahead) {
-      if constexpr (copy.transposes()) {
+      if constexpr (transposes) {
 #pragma unroll
         for (int e = 0; e < copy.vector; ++e) *copy.at(tile, line_, along_, down, ahead + e) = held_[i][e];
       } else {
-        vector_at<copy.vector>(copy.at(tile, line_, along_, down, ahead)) = held_[i];
+        vector_at<Copy.vector>(copy.at(tile, line_, along_, down, ahead)) = held_[i];
       }
     });
   }
 
  private:
   using Piece = Vector<Multiplicand, Copy.vector>;
-  static constexpr int copies = Copy.copies();
+  static constexpr int copies = Copy.copies(), piece_bytes = Copy.vector_bytes();
+  static constexpr bool transposes = Copy.transposes();
 
   /// Calls `body(i, lines down, elements ahead)` for each of this thread's pieces of a tile.
   template <class Body>
