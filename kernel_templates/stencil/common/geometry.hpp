@@ -15,6 +15,7 @@ struct Layout {
   /// Where in its patch the grid's last row and column lie. The last tile is flush with the border, so that is the
   /// patch's own last, unless the grid is smaller than a tile.
   int last_y = 0, last_x = 0;
+  bool inside = false;  ///< No tile wraps round the grid or overhangs it.
 
   [[nodiscard]] constexpr int threads() const { return lanes * threads_y; }
   [[nodiscard]] constexpr int patch_cells() const { return cells_y * cells_x; }

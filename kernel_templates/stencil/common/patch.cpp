@@ -56,6 +56,10 @@ Layout layout_of(const Subject& subject, int lanes, int threads_y, int cells_y, 
   };
   layout.last_y = last_slot(y_axis, layout.tile_y(), cells_y);
   layout.last_x = last_slot(x_axis, layout.tile_x(), cells_x);
+  const auto inside = [&](int axis, int tile) {
+    return subject.grid.boundary[axis] != Edge::periodic && subject.grid.shape[axis] >= tile;
+  };
+  layout.inside = inside(y_axis, layout.tile_y()) && inside(x_axis, layout.tile_x());
   return layout;
 }
 
@@ -79,9 +83,9 @@ std::string patch_prelude(const Subject& subject, const Layout& layout, int bloc
   return subject.prelude() +
          fmt::format(
              "#include \"kernel_templates/stencil/common/geometry.hpp\"\nnamespace tiletune::stencil {{\n"
-             "constexpr Layout layout{{{}, {}, {}, {}, {}, {}, {}, {}}};\nconstexpr int blocks_per_sm = {};\n}}\n",
+             "constexpr Layout layout{{{}, {}, {}, {}, {}, {}, {}, {}, {}}};\nconstexpr int blocks_per_sm = {};\n}}\n",
              layout.element_bytes, layout.pack, layout.lanes, layout.threads_y, layout.cells_y, layout.cells_x,
-             layout.last_y, layout.last_x, blocks_per_sm);
+             layout.last_y, layout.last_x, layout.inside, blocks_per_sm);
 }
 
 int halo_cells(const Layout& layout, const Feed& feed) {

@@ -48,10 +48,9 @@ int Design::registers() const {
   const Subject& subject = form_->subject;
   int passing = 0;
   for (const Feed& feed : subject.feeds) passing += layout_.patch_cells() + halo_cells(layout_, feed);
-  const int copies =
-      stores_directly(layout_) ? layout_.cells_y : ceil_div(layout_.tile_cells() / layout_.pack, threads());
-  const int addresses = copies * (layout_.tile_y() > 1 ? 2 * subject.feed_count() : 1);
-  return 26 + addresses + (g_.steps * cells_kept(*form_) + passing) * subject.words();
+  const int offsets = copies_are_uniform(layout_, threads()) ? 0 : copies_of(layout_, threads()) - 1;
+  const int addresses = subject.feed_count() * (4 + offsets * (layout_.tile_y() > 1 ? 2 : 1));
+  return (layout_.threads_y > 1 ? 44 : 36) + addresses + (g_.steps * cells_kept(*form_) + passing) * subject.words();
 }
 
 int Design::shared_bytes() const {
@@ -72,8 +71,13 @@ Header Design::header(int depth) const {
   const auto columns = static_cast<std::int64_t>(tile_count(header));
   const std::int64_t chunks = std::max<std::int64_t>(1, g_.waves * blocks_per_sm() * target_.sm_count / columns);
   const std::int64_t planes = header.cuts[z_axis].extent;
-  const std::int64_t shortest_chunk = depth * (form_->trail() + form_->lead()) / 2 + g_.groups * g_.batch + g_.ahead;
-  header.cuts[z_axis] = cut_into(planes, std::clamp(ceil_div(planes, chunks), shortest_chunk, longest_chunk));
+  const int filling = depth * (form_->trail() + form_->lead()) / 2 + g_.groups * g_.batch;
+  // A pipeline runs at half speed while it passes an end of the grid, so the first and last chunks are shorter.
+  const bool has_ends = form_->subject.grid.boundary[z_axis] != Edge::periodic && chunks > 2;
+  const std::int64_t relief = has_ends && planes / chunks > 4 * filling ? filling * 2 / 3 : 0;
+  const std::int64_t pitch =
+      std::clamp<std::int64_t>(ceil_div(planes + 2 * relief, chunks), filling + g_.ahead, longest_chunk);
+  header.cuts[z_axis] = {planes, pitch, ceil_div(planes + relief, pitch), relief};
   return header;
 }
 

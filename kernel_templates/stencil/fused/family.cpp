@@ -53,9 +53,8 @@ class Fused final : public Template<Geometry> {
     require("a block has at most 512 threads",
             [](const Geometry& g) { return g.lanes * g.threads_y * g.groups <= 512; });
     require("the windows fit in registers, and the code stays short", [this](const Geometry& g) {
-      constexpr int tolerable_spills = 8;
       const Design d = design(g);
-      return d.registers() <= model::register_budget(d.threads()) + tolerable_spills &&
+      return d.registers() <= model::register_budget(d.threads()) &&
              g.steps * step_cost(subject(), d.layout()).arithmetic <= 2048;
     });
     require("the margins leave a quarter of each side", [this](const Geometry& g) {

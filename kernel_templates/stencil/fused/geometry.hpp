@@ -33,6 +33,17 @@ struct Geometry {
 /// Whether a thread's rows are each one coalesced access, so that results need not pass through shared memory.
 constexpr bool stores_directly(const Layout& layout) { return layout.cells_x == layout.pack; }
 
+/// Packs of a plane that each of a block's threads copies.
+constexpr int copies_of(const Layout& layout, int threads) {
+  return stores_directly(layout) ? layout.cells_y : ceil_div(layout.tile_cells() / layout.pack, threads);
+}
+
+/// Whether those packs lie equally far apart in the grid for all threads.
+constexpr bool copies_are_uniform(const Layout& layout, int threads) {
+  return layout.inside &&
+         (stores_directly(layout) || layout.tile_y() == 1 || threads * layout.pack % layout.tile_x() == 0);
+}
+
 /// Whether a feed's halo is needed as soon as its plane arrives, which takes a barrier for every step.
 constexpr bool needs_fresh_rims(const Layout& layout, const Feed& feed) {
   return layout.rim_cells(feed) > 0 && feed.last_wide == feed.newest;
@@ -41,16 +52,15 @@ constexpr bool needs_fresh_rims(const Layout& layout, const Feed& feed) {
 /// One field's part of shared memory, in cells.
 struct Buffers {
   int ring_planes;  ///< From global memory. Those of a field that is only read stay until the last step has used them.
-  int handovers;    ///< Two rounds behind each group.
-  int rims;         ///< For each step.
+  int rims;         ///< Where those of each step start. An updated field's handovers lie between its ring and these.
   int end;
 
   /// `lead` is how far the update reaches ahead along z.
   constexpr Buffers(const Geometry& g, const Layout& layout, const Feed& feed, bool updated, int lead, int start)
       : ring_planes(updated ? (g.ahead + 1) * g.batch
                             : (g.ahead + g.groups) * g.batch + g.depth() * lead - feed.newest),
-        handovers(start + ring_planes * layout.tile_cells()),
-        rims(handovers + (updated ? (g.groups - stores_directly(layout)) * 2 * g.batch * layout.tile_cells() : 0)),
+        rims(start +
+             (ring_planes + (updated ? (g.groups - stores_directly(layout)) * 2 * g.batch : 0)) * layout.tile_cells()),
         end(rims + g.depth() * (needs_fresh_rims(layout, feed) ? 1 : 2) * layout.rim_cells(feed)) {}
 };
 

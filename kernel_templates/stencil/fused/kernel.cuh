@@ -7,88 +7,22 @@
 // Tiles overlap by what the steps spoil, so blocks never talk to each other.
 #pragma once
 
-#include "kernel_templates/device/async_copy.cuh"
-#include "kernel_templates/stencil/fused/level.cuh"
+#include "kernel_templates/stencil/fused/copier.cuh"
 
 namespace tiletune::stencil::fused {
 
-constexpr int pack = layout.pack, tile_x = layout.tile_x(), tile_cells = layout.tile_cells();
-constexpr bool direct_stores = stores_directly(layout);
-
-/// A thread's share of the copies between the planes of a tile and global memory.
-template <int threads>
-class Copier {
+/// Goes round `count` places in shared memory, from the `first`, that are `Cells` apart.
+template <int Cells>
+class Rotor {
  public:
-  explicit Copier(const Seat& seat) {
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      const u32 cell = cell_of(seat, i);
-      y_[i] = seat.span_y.source(cell / tile_x);
-      x_[i] = seat.span_x.source(cell % tile_x, pack);
-      keeps_[i] = seat.span_y.keeps(cell / tile_x) & seat.span_x.keeps(cell % tile_x);
-    }
-  }
+  Rotor(int first, int count, int start)
+      : begin_(first * Cells), end_((first + count) * Cells), at_((first + start) * Cells) {}
 
-  __forceinline__ void load(const View& view, const Seat& seat, Index z, Real* plane) const {
-    const Real* from = static_cast<const Real*>(view.buffers[0]) + z * view.strides[z_axis];
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      const int cell = cell_of(seat, i);
-      if (direct_stores ? threads > layout.threads() && threadIdx.x >= layout.threads()
-                        : (i + 1) * threads * pack > tile_cells && cell >= tile_cells) {
-        continue;
-      }
-      if constexpr (geometry.async) {
-        copy_async<pack * sizeof(Real)>(plane + cell, from + offset(view, i));
-      } else {
-        vector_at<pack>(plane + cell) = vector_at<pack>(from + offset(view, i));
-      }
-    }
-  }
-
-  /// `pack_at(i, cell)` gives the share's i-th pack, which starts at that cell of the tile.
-  template <class PackAt>
-  __forceinline__ void store(const View& view, const Seat& seat, Index z, bool wanted, PackAt&& pack_at) const {
-    Real* to = static_cast<Real*>(view.buffers[1]) + z * view.strides[z_axis];
-#pragma unroll
-    for (int i = 0; i < count; ++i) {
-      if (wanted & keeps_[i]) vector_at<pack>(to + offset(view, i)) = pack_at(i, cell_of(seat, i));
-    }
-  }
+  [[nodiscard]] int cell() const { return at_; }
+  void turn() { at_ = at_ + Cells == end_ ? begin_ : at_ + Cells; }
 
  private:
-  static constexpr int count = direct_stores ? cells_y : ceil_div(tile_cells / pack, threads);
-
-  static int cell_of(const Seat& seat, int i) {
-    return direct_stores ? (seat.y + i) * tile_x + seat.x : (i * threads + threadIdx.x) * pack;
-  }
-  [[nodiscard]] i64 offset(const View& view, int i) const {
-    return layout.tile_y() == 1 ? x_[i] : y_[i] * view.strides[y_axis] + x_[i];
-  }
-
-  Index y_[count], x_[count];
-  bool keeps_[count];
-};
-
-/// The planes of a block's chunk, counted from the first that goes into the pipeline.
-struct Chunk {
-  Index first;
-  int load_from, load_to, store_from, store_to;
-
-  Chunk(const Header& header, Index tile) {
-    const Index nz = header.cuts[z_axis].extent, start = tile * Index(header.cuts[z_axis].pitch);
-    const int length = int(lesser(Index(header.cuts[z_axis].pitch), nz - start));
-    constexpr bool periodic = edge_of<z_axis> == Edge::periodic;
-    store_from = periodic ? header.depth * trail : int(lesser(Index(header.depth * trail), start + trail));
-    store_to = store_from + length;
-    first = start - store_from;
-    load_from = periodic ? 0 : int(greater(-first, Index(0)));
-    load_to = store_to + header.depth * lead;
-    if (!periodic) load_to = int(lesser(Index(load_to), nz - first));
-  }
-
-  [[nodiscard]] bool loads(int plane) const { return u32(plane - load_from) < u32(load_to - load_from); }
-  [[nodiscard]] bool stores(int plane) const { return u32(plane - store_from) < u32(store_to - store_from); }
+  int begin_, end_, at_;
 };
 
 template <Geometry g>
@@ -99,8 +33,12 @@ class Pipeline {
         group_(g.groups == 1 ? 0 : warp_uniform(threadIdx.x / layout.threads())),
         last_group_(g.groups == 1 ? 0 : args.header.depth / g.steps - 1),
         seat_(args.header, tile, g.groups == 1 ? threadIdx.x : threadIdx.x % layout.threads()),
-        copier_(seat_),
-        chunk_(args.header, tile.z) {}
+        chunk_(args.header, tile.z),
+        copier_(args, seat_, chunk_.first, chunk_.first - lag() - (direct_stores ? 0 : batch)),
+        filling_(0, ring_places, 0),
+        reading_(group_ == 0 ? Places(0, ring_places, 0) : handover(group_ - 1, 1)),
+        writing_(handover(group_, 0)),
+        draining_(handover(last_group_, 1)) {}
 
   __forceinline__ void run() {
     take_turn();
@@ -128,7 +66,9 @@ class Pipeline {
   }
 
  private:
-  static constexpr int batch = g.batch;
+  static constexpr int batch = g.batch, ring_places = g.ahead + 1;
+  /// An updated field has a place for each round in its ring, and then two behind each group.
+  using Places = Rotor<batch * tile_cells>;
   /// After this many rounds the windows are back in the same registers, so unrolling by it leaves no moves.
   static constexpr int period = partial_count > 0 || batch > 1 ? 1 : trail + 1 + lead;
 
@@ -146,19 +86,18 @@ class Pipeline {
   /// Planes between one that enters the pipeline and the one that leaves its last group.
   [[nodiscard]] int lag() const { return last_group_ * batch + (last_group_ + 1) * g.steps * lead; }
 
-  /// The ring's place for plane i of a round. The plane may lie before the first, while the pipeline fills.
+  static Places handover(int group, int start) { return {ring_places + 2 * group, 2, start}; }
+
   template <int field>
-  static Real* ring(int round, int i) {
-    constexpr u32 planes = buffers_of<field>.ring_planes;
-    const u32 slot = is_updated<field> ? u32(round) % (g.ahead + 1) * batch + i : (round * batch + i + planes) % planes;
-    return dynamic_shared<Real>() + start_of<field> + slot * tile_cells;
+  static Real* plane_in(const Places& places, int i) {
+    return dynamic_shared<Real>() + start_of<field> + places.cell() + i * tile_cells;
   }
 
-  /// Where a group leaves the planes of a round.
+  /// Plane i of a round, of a field that is only read. It may lie before the first, while the pipeline fills.
   template <int field>
-  static Real* handover(int group, int round) {
-    constexpr int start = buffers_of<field>.handovers;
-    return dynamic_shared<Real>() + start + (2 * group + (round & 1)) * batch * tile_cells;
+  static Real* input_plane(int round, int i) {
+    constexpr u32 planes = buffers_of<field>.ring_planes;
+    return dynamic_shared<Real>() + start_of<field> + (round * batch + i + planes) % planes * tile_cells;
   }
 
   template <int field>
@@ -183,30 +122,26 @@ class Pipeline {
         [&](int y, int x) { vector_at<run_cells>(own + y * tile_x + x) = patch.get<run_cells>(y, x); });
   }
 
-  __forceinline__ void fetch(int round) const {
+  __forceinline__ void fetch(int round) {
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      const int plane = round * batch + i;
-      if (!chunk_.loads(plane)) continue;
-      Index z = chunk_.first + plane;
-      if constexpr (edge_of<z_axis> == Edge::periodic) z = source_of<z_axis>(z, extent_of<z_axis>(args_));
-      static_for<feed_count>(
-          [&](auto field) { copier_.load(args_.views[field], seat_, z, ring<field.value>(round, i)); });
+      copier_.load(chunk_.loads(round * batch + i), [&](auto field) {
+        return is_updated<field.value> ? plane_in<field.value>(filling_, i) : input_plane<field.value>(round, i);
+      });
     }
     if constexpr (geometry.async) commit_copies();
+    filling_.turn();
   }
 
   /// All threads store what the last group left in the round before.
-  __forceinline__ void drain(int round) const {
+  __forceinline__ void drain(int round) {
 #pragma unroll
     for (int i = 0; i < batch; ++i) {
-      const int plane = (round - 1) * batch + i - lag();
-      for_each_field([&](auto field) {
-        const Real* from = handover<field.value>(last_group_, round - 1) + i * tile_cells;
-        copier_.store(args_.views[field], seat_, chunk_.first + plane, chunk_.stores(plane),
-                      [&](int /*i*/, int cell) { return vector_at<pack>(from + cell); });
+      copier_.store(chunk_.stores((round - 1) * batch + i - lag()), [&](auto field, int /*pack*/, int cell) {
+        return vector_at<pack>(plane_in<field.value>(draining_, i) + cell);
       });
     }
+    draining_.turn();
   }
 
   /// A halo that is not needed at once is shown a round early, and so costs no barrier of its own.
@@ -230,10 +165,7 @@ class Pipeline {
   template <bool NearEnd>
   __forceinline__ void advance(int round, int i) {
     Patches patches;
-    for_each_field([&](auto field) {
-      const Real* from = group_ == 0 ? ring<field.value>(round, 0) : handover<field.value>(group_ - 1, round - 1);
-      patches.of_field[field] = read_patch(from + i * tile_cells);
-    });
+    for_each_field([&](auto field) { patches.of_field[field] = read_patch(plane_in<field.value>(reading_, i)); });
 
     const int entering = i - group_ * (batch + g.steps * lead);  // counted from the round's first plane
 #pragma unroll
@@ -243,22 +175,18 @@ class Pipeline {
       for_each_field([&](auto field) { level.push<field.value>(patches.of_field[field]); });
       for_each_field<false>([&](auto field) {
         constexpr int newest = feed_at<field.value>.newest;
-        level.push<field.value>(read_patch(ring<field.value>(round, leaving + newest)));
+        level.push<field.value>(read_patch(input_plane<field.value>(round, leaving + newest)));
       });
       trade_halos(level, step, round);
       level.update<NearEnd>(args_, seat_, chunk_.first + round * batch + leaving, patches);
     }
 
-    for_each_field([&](auto field) {
-      const Patch& patch = patches.of_field[field];
-      if constexpr (direct_stores) {
-        const int plane = round * batch + i - lag();
-        copier_.store(args_.views[field], seat_, chunk_.first + plane, (group_ == last_group_) & chunk_.stores(plane),
-                      [&](int y, int /*cell*/) { return patch.get<pack>(y, 0); });
-      }
-      if (!direct_stores || group_ < g.groups - 1)
-        write_patch(handover<field.value>(group_, round) + i * tile_cells, patch);
-    });
+    if constexpr (direct_stores) {
+      copier_.store((group_ == last_group_) & chunk_.stores(round * batch + i - lag()),
+                    [&](int field, int y, int /*cell*/) { return patches.of_field[field].get<pack>(y, 0); });
+    }
+    if (direct_stores && group_ == g.groups - 1) return;
+    for_each_field([&](auto field) { write_patch(plane_in<field.value>(writing_, i), patches.of_field[field]); });
   }
 
   template <bool NearEnd>
@@ -274,6 +202,8 @@ class Pipeline {
 #pragma unroll
       for (int i = 0; i < batch; ++i) advance<false>(round, i);
     }
+    reading_.turn();
+    writing_.turn();
   }
 
   __forceinline__ void play_period(int first_round) {
@@ -284,8 +214,9 @@ class Pipeline {
   const Arguments& args_;
   const int group_, last_group_;  // a shallower pass ignores what the groups after its last compute
   const Seat seat_;
-  const Copier<g.groups * layout.threads()> copier_;
   const Chunk chunk_;
+  Copier<g.groups * layout.threads()> copier_;
+  Places filling_, reading_, writing_, draining_;
   Level levels_[g.steps];
 };
 

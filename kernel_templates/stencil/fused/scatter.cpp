@@ -22,9 +22,17 @@ class Scatterer {
       int phase = node.op == Op::read ? node.offset[z_axis] : node.op == Op::write ? lead_ : always;
       for (int i = 0; i < operand_count(node.op); ++i) phase = std::max(phase, phases_[node.operands[i]]);
       phases_.push_back(phase);
-      if (node.op != Op::read) append_copy(node, phase);
     }
-    for (const auto& [partial, value] : handed_on_) append({.op = Op::write, .operands = {value}, .index = partial});
+    // Later phases come first, so that each frees the register which the one before it fills.
+    append_phase(always);
+    for (int phase = lead_; phase > always; --phase) append_phase(phase);
+    // A value that waits for several planes passes through a partial for each, so the list may grow meanwhile.
+    std::vector<Node> writes;
+    for (int partial = 0; partial < partial_count(); ++partial) {
+      const auto [original, phase] = handed_on_[partial];
+      writes.push_back({.op = Op::write, .operands = {value_in(original, phase)}, .index = first_partial_ + partial});
+    }
+    for (const Node& write : writes) append(write);
   }
 
   [[nodiscard]] const Stage& stage() const { return stage_; }
@@ -39,10 +47,13 @@ class Scatterer {
     return static_cast<int>(stage_.code.size()) - 1;
   }
 
-  void append_copy(Node node, int phase) {
-    const int original = static_cast<int>(phases_.size()) - 1;
-    for (int i = 0; i < operand_count(node.op); ++i) node.operands[i] = value_in(node.operands[i], phase);
-    values_[{original, phase}] = append(node);
+  void append_phase(int phase) {
+    for (int original = 0; std::cmp_less(original, code_.size()); ++original) {
+      Node node = code_[original];
+      if (phases_[original] != phase || node.op == Op::read) continue;
+      for (int i = 0; i < operand_count(node.op); ++i) node.operands[i] = value_in(node.operands[i], phase);
+      values_[{original, phase}] = append(node);
+    }
   }
 
   /// The new node that holds an original node's value in that phase. Reads wait until they are needed.
@@ -50,9 +61,8 @@ class Scatterer {
     if (phases_[original] == always) phase = always;
     if (const auto known = values_.find({original, phase}); known != values_.end()) return known->second;
     if (code_[original].op == Op::read) return read(code_[original], lead_ - phase);
-    const int earlier = value_in(original, phase - 1), partial = first_partial_ + partial_count();
-    handed_on_.emplace_back(partial, earlier);
-    return values_[{original, phase}] = append({.op = Op::prev, .index = partial});
+    handed_on_.emplace_back(original, phase - 1);
+    return values_[{original, phase}] = append({.op = Op::prev, .index = first_partial_ + partial_count() - 1});
   }
 
   /// A read for the cell `ahead` planes after the one that is being finished.
@@ -71,7 +81,7 @@ class Scatterer {
   std::vector<int> phases_;
   std::map<std::pair<int, int>, int> values_;
   std::map<std::tuple<int, int, int, int>, int> reads_;
-  std::vector<std::pair<int, int>> handed_on_;  ///< Each partial, and the node that it takes for the next plane.
+  std::vector<std::pair<int, int>> handed_on_;  ///< For each partial, the original node and phase that it takes.
   Stage stage_;
 };
 
