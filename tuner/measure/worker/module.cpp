@@ -49,7 +49,9 @@ void write_cached(const fs::path& path, const std::string& cubin) {
   fs::rename(unfinished, path, error);
 }
 
-std::string cubin_of(const Source& source) {
+}  // namespace
+
+std::string cached_cubin(const Source& source) {
   const fs::path path = cache_path_of(source);
   if (auto cached = read_cached(path)) return *std::move(cached);
   const compile::Compiled compiled = compile::compile(source);
@@ -57,8 +59,6 @@ std::string cubin_of(const Source& source) {
   write_cached(path, compiled.cubin);
   return compiled.cubin;
 }
-
-}  // namespace
 
 std::string kernel_text(const std::string& file) {
   static const std::map<std::string, std::string_view> files = {
@@ -79,7 +79,7 @@ std::string kernel_text(const std::string& file) {
 
 Module::Module(const Gpu& gpu, std::string text)
     : gpu_(gpu),
-      cubin_(std::async(std::launch::async, cubin_of, Source{std::move(text), architecture_name(gpu.target())})) {}
+      cubin_(std::async(std::launch::async, cached_cubin, Source{std::move(text), architecture_name(gpu.target())})) {}
 
 Module::Shape Module::shape_for(std::int64_t count) const {
   constexpr int blocks_per_sm = 32;

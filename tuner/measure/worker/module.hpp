@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "kernel_templates/source.hpp"
 #include "tuner/launch/binary.hpp"
 #include "tuner/measure/worker/gpu.hpp"
 
@@ -14,7 +15,10 @@ namespace tiletune::measure {
 /// The file of this name in kernels/, with all that it includes written out.
 std::string kernel_text(const std::string& file);
 
-/// Some of the worker's own kernels. They compile in the background, and are kept in the user's cache folder.
+/// From the user's cache folder, or else compiled and put there.
+std::string cached_cubin(const Source& source);
+
+/// Some of the worker's own kernels. They compile in the background.
 class Module {
  public:
   Module(const Gpu& gpu, std::string text);

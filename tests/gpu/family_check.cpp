@@ -1,0 +1,182 @@
+#include "tests/gpu/family_check.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <future>
+#include <map>
+
+#include "kernel_templates/family.hpp"
+#include "support/error.hpp"
+#include "tests/sampling/configs.hpp"
+#include "tuner/compile/pool.hpp"
+#include "tuner/measure/worker/module.hpp"
+#include "tuner/measure/worker/stencil_reference.hpp"
+
+namespace tiletune::gpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+std::uint64_t number_in(const char* variable, std::uint64_t fallback) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? std::strtoull(value, nullptr, 10) : fallback;
+}
+
+/// A family bound to one problem, and the configs to run.
+struct Trial {
+  Problem problem;
+  std::unique_ptr<Family> family;
+  std::vector<search::Config> configs{};
+};
+
+std::vector<Trial> trials_of(std::string_view name, const std::vector<Spec>& specs) {
+  const auto entry = std::ranges::find(families(), name, &FamilyEntry::name);
+  if (entry == families().end()) throw failure("the registry has no family " + std::string(name));
+  std::vector<Trial> trials;
+  for (const Spec& spec : specs) {
+    for (const Problem& problem : problems_of(spec)) {
+      if (auto family = entry->bind(problem, shared_worker().target())) {
+        trials.push_back({problem, std::move(family)});
+      } else {
+        fmt::print("{} does not serve {:.150}\n", name, problem.key);
+      }
+    }
+  }
+  return trials;
+}
+
+/// Compiles in the background, each source once.
+class Binaries {
+ public:
+  void order(const Source& source) {
+    if (const auto [entry, is_new] = tags_.emplace(source.hash(), tags_.size()); is_new)
+      pool_.submit(entry->second, source);
+  }
+
+  const compile::Compiled& wait_for(const Source& source) {
+    const std::uint64_t tag = tags_.at(source.hash());
+    while (!compiled_.contains(tag)) {
+      auto finished = pool_.next().value();
+      compiled_.emplace(finished.tag, std::move(finished.compiled));
+    }
+    return compiled_.at(tag);
+  }
+
+ private:
+  compile::Pool pool_;
+  std::map<std::string, std::uint64_t> tags_;
+  std::map<std::uint64_t, compile::Compiled> compiled_;
+};
+
+/// The failures so far, by problem.
+class Failures {
+ public:
+  void add(const Problem& problem, const std::string& config, const std::string& what, int cost) {
+    if (std::exchange(last_key_, problem.key) != problem.key) text_ += "\n" + problem.key;
+    text_ += "\n  " + config + "\n    " + what;
+    ++count_;
+    patience_ -= cost;
+  }
+
+  /// A broken family would otherwise spend minutes on hangs and restarts.
+  [[nodiscard]] bool too_many() const { return patience_ <= 0; }
+  [[nodiscard]] int count() const { return count_; }
+  [[nodiscard]] std::string text() const { return text_ + (too_many() ? "\nthe rest were not run" : ""); }
+
+ private:
+  std::string text_, last_key_;
+  int count_ = 0, patience_ = 30;
+};
+
+void check_config(const Trial& trial, const search::Config& config, Binaries& binaries, Failures& failures) {
+  const std::string text = trial.family->space().text(config);
+  const compile::Compiled& compiled = binaries.wait_for(trial.family->source(config));
+  if (!compiled.ok()) return failures.add(trial.problem, text, "did not compile: " + compiled.reason(), 1);
+  const measure::Measurement result = shared_worker().check({compiled.cubin, trial.family->plan(config)});
+  if (result.ok()) return;
+  const int cost = result.status == measure::Status::timeout ? 15 : result.status == measure::Status::fault ? 5 : 1;
+  failures.add(trial.problem, text, std::string(label(result.status)) + ": " + result.detail, cost);
+}
+
+testing::AssertionResult run_trials(std::string_view name, const std::vector<Trial>& trials) {
+  const auto start = Clock::now();
+  Binaries binaries;
+  std::vector<Problem> problems;
+  for (const Trial& trial : trials) {
+    problems.push_back(trial.problem);
+    for (const search::Config& config : trial.configs) binaries.order(trial.family->source(config));
+  }
+  precompile_references(problems, shared_worker().target());
+
+  Failures failures;
+  int checked = 0;
+  for (const Trial& trial : trials) {
+    if (failures.too_many()) break;
+    if (trial.configs.empty()) fmt::print("{} has no valid config for {:.150}\n", name, trial.problem.key);
+    shared_worker().set_problem(trial.problem);
+    for (const search::Config& config : trial.configs) {
+      if (failures.too_many()) break;
+      check_config(trial, config, binaries, failures);
+      ++checked;
+    }
+  }
+  const std::string summary =
+      fmt::format("{}: {} of {} configs failed, on {} problems in {:.1f} s", name, failures.count(), checked,
+                  trials.size(), std::chrono::duration<double>(Clock::now() - start).count());
+  if (checked == 0 || failures.count() > 0) return testing::AssertionFailure() << summary << failures.text();
+  fmt::print("{}\n", summary);
+  return testing::AssertionSuccess();
+}
+
+}  // namespace
+
+measure::Worker& shared_worker() {
+  static const auto worker =
+      is_switched_on("TILETUNE_TEST_SANITIZER")
+          ? measure::start_worker({.time_limit = std::chrono::minutes(2), .placement = measure::Placement::unguarded})
+          : measure::start_worker({.placement = measure::Placement::awkward});
+  return *worker;
+}
+
+testing::AssertionResult check_family(std::string_view family, const std::vector<Spec>& specs, std::uint64_t seed,
+                                      std::size_t random_configs) {
+  seed += number_in("TILETUNE_TEST_SEED", 0);
+  std::vector<Trial> trials = trials_of(family, specs);
+  std::vector<const search::Space*> spaces(trials.size());
+  std::ranges::transform(trials, spaces.begin(), [](const Trial& trial) { return &trial.family->space(); });
+  auto covering = test::covering_configs(spaces, seed);
+  for (std::size_t index = 0; index < trials.size(); ++index) {
+    std::vector<search::Config>& configs = trials[index].configs = std::move(covering[index]);
+    const auto more =
+        test::random_configs(*spaces[index], number_in("TILETUNE_TEST_CONFIGS", random_configs), ~seed - index);
+    configs.insert(configs.end(), more.begin(), more.end());
+  }
+  return run_trials(family, trials);
+}
+
+testing::AssertionResult check_configs(std::string_view family, const Spec& spec,
+                                       const std::vector<std::string>& configs) {
+  std::vector<Trial> trials = trials_of(family, {spec});
+  for (Trial& trial : trials) {
+    for (const std::string& text : configs) {
+      trial.configs.push_back(trial.family->space().parse(text));
+      if (const auto reason = trial.family->space().violation(trial.configs.back()))
+        return testing::AssertionFailure() << text << " is not valid for " << trial.problem.key << ": " << *reason;
+    }
+  }
+  return run_trials(family, trials);
+}
+
+void precompile_references(const std::vector<Problem>& problems, const Target& target) {
+  std::map<std::string, std::future<std::string>> compiling;
+  for (const Problem& problem : problems) {
+    if (!problem.grid) continue;
+    const Source source{measure::reference_text(*problem.grid), architecture_name(target)};
+    if (!compiling.contains(source.text))
+      compiling[source.text] = std::async(std::launch::async, measure::cached_cubin, source);
+  }
+  for (auto& [text, cubin] : compiling) cubin.get();
+}
+
+}  // namespace tiletune::gpu

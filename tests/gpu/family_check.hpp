@@ -1,0 +1,34 @@
+// Checks a family's kernels on the GPU, through the same worker that tuning uses.
+//
+//     TILETUNE_TEST_CONFIGS=N   random configs for each problem, in place of the test's own number
+//     TILETUNE_TEST_SEED=N      added to every seed
+//     TILETUNE_TEST_SANITIZER=1 for `compute-sanitizer --target-processes all`: no guard bands, and long time limits
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "kernel_templates/problem.hpp"
+#include "tests/gpu/needs_gpu.hpp"
+#include "tuner/measure/worker.hpp"
+
+namespace tiletune::gpu {
+
+/// One for the whole program. Its pointers are aligned no better than a problem promises.
+measure::Worker& shared_worker();
+
+/// Runs enough configs that every value of every axis occurs somewhere over the problems, and `random_configs` more
+/// for each. Every bucket of a range is a problem. Those that the family does not serve are passed over and named; it
+/// fails if none is served. A failure lists each bad config with its problem and its first wrong element.
+testing::AssertionResult check_family(std::string_view family, const std::vector<Spec>& specs, std::uint64_t seed,
+                                      std::size_t random_configs = 2);
+
+/// The same for configs as `Space::text` writes them.
+testing::AssertionResult check_configs(std::string_view family, const Spec& spec,
+                                       const std::vector<std::string>& configs);
+
+/// Compiles the references of the stencils among these side by side, where a worker would take them one at a time.
+void precompile_references(const std::vector<Problem>& problems, const Target& target);
+
+}  // namespace tiletune::gpu

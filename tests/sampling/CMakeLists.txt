@@ -1,0 +1,1 @@
+tiletune_library(sampling LINKS tiletune_search)

@@ -1,0 +1,51 @@
+#include "tests/sampling/configs.hpp"
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "search/random.hpp"
+
+namespace tiletune::test {
+
+std::vector<search::Config> random_configs(const search::Space& space, std::size_t count, std::uint64_t seed) {
+  std::vector<search::Config> configs = space.configs(std::max(count, std::size_t{64}), seed);
+  search::Random(seed).shuffle(configs);
+  configs.resize(std::min(count, configs.size()));
+  return configs;
+}
+
+std::vector<std::vector<search::Config>> covering_configs(std::span<const search::Space* const> spaces,
+                                                          std::uint64_t seed) {
+  constexpr std::size_t sampled = 3000;
+  // By "name=value", since the same axis may list other values in another space.
+  std::map<std::string, bool> covered;
+  std::vector<std::vector<search::Config>> samples, chosen(spaces.size());
+  for (const search::Space* space : spaces) samples.push_back(random_configs(*space, sampled, seed + samples.size()));
+
+  // The spaces take turns, so that the values are spread over all the shapes.
+  for (bool progress = true; progress;) {
+    progress = false;
+    for (std::size_t index = 0; index < spaces.size(); ++index) {
+      if (samples[index].empty()) continue;
+      std::vector<std::vector<bool*>> flags;  // by axis, then by value
+      for (const search::Axis& axis : spaces[index]->axes()) {
+        flags.emplace_back();
+        for (const std::string& label : axis.labels) flags.back().push_back(&covered[axis.name + "=" + label]);
+      }
+      const auto news_in = [&](const search::Config& config) {
+        int news = 0;
+        for (std::size_t axis = 0; axis < flags.size(); ++axis) news += *flags[axis][config.index[axis]] ? 0 : 1;
+        return news;
+      };
+      const search::Config best = std::ranges::max(samples[index], {}, news_in);
+      if (news_in(best) == 0 && !chosen[index].empty()) continue;
+      for (std::size_t axis = 0; axis < flags.size(); ++axis) *flags[axis][best.index[axis]] = true;
+      chosen[index].push_back(best);
+      progress = true;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace tiletune::test
