@@ -79,6 +79,11 @@ class Fused final : public Template<Geometry> {
             [this](const Geometry& g) { return design(g).shared_bytes() <= target().shared_bytes_per_block; });
     launch_tunable("waves", &Geometry::waves, solid ? Values{1, 2, 3, 4, 6, 8} : Values{1, 2, 3, 4},
                    "times that the blocks fill the GPU, which sets the length of a block's chunk");
+    require("another wave makes more chunks", [this](Geometry g) {
+      const auto chunks = [&] { return design(g).header(g.depth()).cuts[z_axis].tiles; };
+      const std::int64_t more = chunks();
+      return --g.waves == 0 || chunks() < more;
+    });
   }
 
   [[nodiscard]] const Subject& subject() const { return forms_.front().subject; }

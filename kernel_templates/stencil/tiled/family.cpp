@@ -23,6 +23,8 @@ class Tiled final : public Template<Geometry> {
     launch_tunable("chunk", &Geometry::chunk, chunks, "planes that a block streams through");
     require("a block has several planes exactly if it streams",
             [](const Geometry& g) { return g.streaming == (g.chunk > 1); });
+    require("half the chunk would not hold the grid",
+            [this](const Geometry& g) { return g.chunk <= 8 || g.chunk / 2 < subject(g).grid.shape[z_axis]; });
     require("the tiles fit in a launch", [this](const Geometry& g) { return fits_a_launch(header_of(g)); });
   }
 

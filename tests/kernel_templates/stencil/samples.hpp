@@ -54,6 +54,29 @@ inline const std::string staged_2d =
     "e.next = e + a*(h.next[0,-1] - h.next[-1,0])\n"
     "energy.next = e.next*e.next + h.next[-1,0]";
 
+/// Stencils that every family serves, with aligned rows and enough steps that most values of its axes are valid.
+inline std::vector<Stencil> fusable() {
+  using enum Boundary;
+  using enum Type;
+  return {of_update({5000}, f32, 70, {clamp}, star_1d),
+          of_update({900, 1500}, f32, 70, {fixed}, star_2d),
+          of_update({700, 1002}, f64, 51, {constant, periodic}, star_2d),
+          of_update({301, 1203}, f32, 13, {clamp, fixed}, coupled_2d),
+          box({333, 1400}, f64, 25, {periodic, constant}, 5),
+          of_update({300, 70, 140}, f32, 19, {fixed}, star_3d),
+          of_update({40, 45, 77}, f64, 7, {clamp, periodic, constant}, coupled_3d),
+          box({61, 75, 132}, f32, 9, {periodic, fixed, clamp}),
+          box({50, 67, 70}, f64, 8, {fixed})};
+}
+
+/// Stencils that take a launch for every step or stage.
+inline std::vector<Stencil> unfusable() {
+  using enum Boundary;
+  using enum Type;
+  return {of_update({45, 50, 136}, f32, 3, {fixed, reflect, mirror}, wave_3d),
+          of_update({290, 517}, f64, 2, {mirror, fixed}, staged_2d), box({2, 3}, f32, 2, {reflect, mirror}, 17)};
+}
+
 struct Corner {
   std::string name, family;
   Stencil stencil;

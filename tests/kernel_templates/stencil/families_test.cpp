@@ -1,0 +1,125 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernel_templates/family.hpp"
+#include "kernel_templates/stencil/fused/scatter.hpp"
+#include "search/random.hpp"
+#include "tests/kernel_templates/stencil/samples.hpp"
+#include "tuner/compile/compile.hpp"
+
+namespace tiletune::stencil {
+namespace {
+
+std::unique_ptr<Family> bound(const std::string& name, const Stencil& stencil, const Target& target = preset("h100")) {
+  return std::ranges::find(families(), "stencil/" + name, &FamilyEntry::name)->bind(problem_of(stencil), target);
+}
+
+/// The model's choice, and its time for a step.
+std::pair<double, search::Config> favourite(const Family& family) {
+  std::pair<double, search::Config> best{HUGE_VAL, {}};
+  for (const search::Config& config : family.space().configs()) best = std::min(best, {family.estimate(config).time_us, config});
+  return best;
+}
+
+TEST(StencilFamilies, DirectServesEveryStencil) {
+  Stencil strided = samples::box({7, 9}, Type::f64, 1, {});
+  strided.strides = {1, 7};
+  std::vector<Stencil> stencils = samples::unfusable();
+  stencils.insert(stencils.end(), {strided, samples::box({1, 1, 1}, Type::f64, 1, {Boundary::mirror}, 17),
+                                   samples::box({std::int64_t{1} << 35}, Type::f32, 1, {})});
+  for (const Stencil& stencil : stencils) {
+    const auto family = bound("direct", stencil, preset("t4"));
+    const auto [time_us, config] = favourite(*family);
+    ASSERT_TRUE(std::isfinite(time_us)) << to_json_text(stencil).substr(0, 200);
+    EXPECT_EQ(family->plan(config).workspace_bytes, 0);
+  }
+}
+
+TEST(StencilFamilies, StepsAreFusedOnlyWhereTheResultIsTheSame) {
+  for (const Stencil& stencil : samples::unfusable()) {
+    EXPECT_EQ(bound("fused", stencil), nullptr);
+    EXPECT_EQ(bound("resident", stencil), nullptr);
+  }
+  for (const Stencil& stencil : samples::fusable()) {
+    const auto family = bound(stencil.shape.size() == 1 ? "resident" : "fused", stencil);
+    ASSERT_NE(family, nullptr);
+    const Plan plan = family->plan(favourite(*family).second);
+    EXPECT_EQ(plan.passes.front().depth, 1);
+    EXPECT_GT(plan.passes.back().depth, 1);
+    EXPECT_EQ(plan.workspace_bytes, 0);
+  }
+}
+
+TEST(StencilFamilies, TheModelPipelinesLargeGridsAndKeepsSmallOnesResident) {
+  const auto time_us = [](const char* family, std::int64_t side) {
+    return favourite(*bound(family, samples::of_update({side, side}, Type::f32, 480, {}, samples::star_2d))).first;
+  };
+  EXPECT_LT(time_us("fused", 16384), time_us("resident", 16384));
+  EXPECT_LT(4 * time_us("fused", 16384), time_us("direct", 16384));
+  EXPECT_LT(time_us("resident", 512), time_us("fused", 512));
+  EXPECT_LT(2 * time_us("resident", 512), time_us("direct", 512));
+}
+
+TEST(StencilFamilies, AScatteredBoxReadsOnlyItsNewestPlane) {
+  const fused::Scattered scattered = fused::scatter(*problem_of(samples::box({9, 9, 9}, Type::f32, 2, {})).grid);
+  const std::vector<Read>& reads = scattered.grid.program.stages[0].reads;
+  EXPECT_EQ(scattered.partial_count, 2);
+  EXPECT_EQ(reads.size(), 9);
+  EXPECT_TRUE(std::ranges::all_of(reads, [](const Read& read) { return read.offset[0] == 1; }));
+}
+
+class StencilFamily : public testing::TestWithParam<const char*> {};
+
+TEST_P(StencilFamily, SizesAreNotCompiledIn) {
+  const auto small = bound(GetParam(), samples::of_update({3000, 4000}, Type::f32, 50, {}, samples::star_2d));
+  const auto large = bound(GetParam(), samples::of_update({9001, 5004}, Type::f32, 99, {}, samples::star_2d));
+  const search::Config config = favourite(*small).second;
+  EXPECT_EQ(small->source(config).hash(), large->source(large->space().parse(small->space().text(config))).hash());
+}
+
+TEST_P(StencilFamily, EveryTunableChangesTheCodeOrThePlan) {
+  search::Random random(1);
+  int compared = 0;
+  for (const Stencil& stencil : samples::fusable()) {
+    const auto family = bound(GetParam(), stencil);
+    if (!family) continue;
+    const search::Space& space = family->space();
+    const std::vector<search::Config> configs = space.configs();
+    for (int draw = 0; draw < 10; ++draw) {
+      const search::Config config = configs.at(random.below(configs.size()));
+      for (std::size_t axis = 0; axis < space.axes().size(); ++axis) {
+        search::Config other = config;
+        other.index[axis] = (other.index[axis] + 1) % space.axes()[axis].values.size();
+        if (other == config || space.violation(other)) continue;
+        ++compared;
+        EXPECT_TRUE(family->source(other).text != family->source(config).text || family->plan(other) != family->plan(config))
+            << space.axes()[axis].name << " in " << space.text(config) << " of " << to_json_text(stencil);
+      }
+    }
+  }
+  EXPECT_GT(compared, 0);
+}
+
+TEST_P(StencilFamily, CompilesForEveryArchitecture) {
+  search::Random random(2);
+  const std::vector<Stencil> stencils = samples::fusable();
+  std::size_t turn = 0;
+  for (const int architecture : {75, 80, 86, 89, 90, 100, 120, 121}) {
+    Target target = preset(architecture == 90 ? "h100" : "t4");
+    target.architecture = architecture;
+    std::unique_ptr<Family> family;
+    while (!family) family = bound(GetParam(), stencils[turn++ % stencils.size()], target);
+    const std::vector<search::Config> configs = family->space().configs();
+    const search::Config config = configs.at(random.below(configs.size()));
+    const compile::Compiled binary = compile::compile(family->source(config));
+    EXPECT_TRUE(binary.ok()) << "sm_" << architecture << " " << family->space().text(config) << "\n" << binary.log;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, StencilFamily, testing::Values("direct", "tiled", "fused", "resident"),
+                         [](const auto& parameter) { return std::string(parameter.param); });
+
+}  // namespace
+}  // namespace tiletune::stencil
