@@ -74,6 +74,7 @@ Exit parse_and_run(CLI::App& program, const Invocation& invocation, int argc, co
   } catch (const CLI::ParseError& error) {
     throw usage_error(program, error.what());
   }
+  if (argc == 1) note(program.help());
   if (!invocation.work) throw usage_error(program, "a command is missing");
   return invocation.work(invocation.common);
 }

@@ -10,12 +10,16 @@ namespace tiletune::cli {
 void declare_tune(Command& command);
 void declare_bench(Command& command);
 void declare_show(Command& command);
+void declare_explain(Command& command);
+void declare_report(Command& command);
 void declare_db(Command& command);
 
 inline constexpr auto commands = std::to_array<CommandEntry>({
     {"tune", "Search for the fastest kernel for each problem, and store it", declare_tune},
     {"bench", "Race each winner against its baseline", declare_bench},
     {"show", "Print the problems as understood, and their search spaces", declare_show},
+    {"explain", "Say why a winner wins", declare_explain},
+    {"report", "Write the results as one HTML page", declare_report},
     {"db", "Look after the database", declare_db},
 });
 

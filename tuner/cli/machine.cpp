@@ -16,8 +16,6 @@
 namespace tiletune::cli {
 namespace {
 
-constexpr const char* default_target = "h100";
-
 /// `gpu_count` gives "all" its meaning.
 std::vector<int> device_numbers(const std::string& devices, std::size_t gpu_count) {
   std::vector<int> numbers;
@@ -74,8 +72,13 @@ void write_output(const std::filesystem::path& path, std::string_view bytes, con
 
 std::optional<Target> visible_target(const Common& common) {
   if (!common.target.empty()) return preset(common.target);
-  const std::vector<Target> gpus = measure::discover_devices().targets;
-  return gpus.empty() ? std::nullopt : std::optional(gpus.front());
+  if (measure::discover_devices().targets.empty()) return std::nullopt;
+  try {
+    return measure::start_worker()->target();  // Only a worker knows how many clusters fit.
+  } catch (const Error& error) {
+    note(fmt::format("warning: going on without the GPU: {}", error.what()));
+    return std::nullopt;
+  }
 }
 
 Target with_probed_rates(Target target, const db::Database& database) {

@@ -12,12 +12,15 @@
 
 namespace tiletune::cli {
 
+/// What predictions are for when there is no GPU and no `--target`.
+constexpr const char* default_target = "h100";
+
 std::filesystem::path database_path(const Common& common);
 
 /// Writes a file that the user asked for. Throws bad_input if that is the database itself.
 void write_output(const std::filesystem::path& path, std::string_view bytes, const Common& common);
 
-/// The preset that `--target` names, or else the first GPU, if there is one. It starts no worker.
+/// The preset that `--target` names, or else the first GPU, if there is one that can be used.
 std::optional<Target> visible_target(const Common& common);
 
 /// With the rates that `tiletune probe` stored for it, if any.

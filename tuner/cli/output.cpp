@@ -41,6 +41,8 @@ Json number_or_text(const std::string& label) {
   return number.is_number() ? number : Json(label);
 }
 
+Json number_or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
+
 void note(std::string_view message) {
   std::string line(message);
   std::ranges::replace_if(

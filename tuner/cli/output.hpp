@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,7 @@ std::string json_text(const Json& document);
 
 /// A tunable's value: "128" as a number, and "texture" as text.
 Json number_or_text(const std::string& label);
+Json number_or_null(std::optional<double> number);
 
 /// Writes a message and a new line to standard error.
 void note(std::string_view message);

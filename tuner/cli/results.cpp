@@ -40,12 +40,6 @@ Json json_of(const ResultRow& row) {
   return object;
 }
 
-std::string state_of(const ResultRow& row) {
-  if (!row.winner) return row.error.empty() ? "unfinished" : "failed";
-  return fmt::format("{}{}{}", origin_word(*row.winner), row.winner->finished ? "" : ", unfinished",
-                     engine::has_current_template(row.winner->variant) ? "" : ", stale");
-}
-
 std::string table_of(std::span<const ResultRow> rows) {
   const bool has_one_device =
       std::ranges::count(rows, rows.front().device_key, &ResultRow::device_key) == std::ssize(rows);
@@ -93,6 +87,12 @@ std::optional<Problem> problem_of(const db::Problem& record) {
 ResultRow row_of(const db::Entry& entry) {
   return {name_of(entry.problem), entry.problem.key, problem_of(entry.problem),
           entry.device.key,       entry.winner,      static_cast<std::size_t>(entry.trials)};
+}
+
+std::string state_of(const ResultRow& row) {
+  if (!row.winner) return row.error.empty() ? "unfinished" : "failed";
+  return fmt::format("{}{}{}", origin_word(*row.winner), row.winner->finished ? "" : ", unfinished",
+                     engine::has_current_template(row.winner->variant) ? "" : ", stale");
 }
 
 void print_results(std::span<const ResultRow> rows, const Common& common) {

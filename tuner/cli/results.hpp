@@ -33,6 +33,9 @@ std::optional<Problem> problem_of(const db::Problem& record);
 
 ResultRow row_of(const db::Entry& entry);
 
+/// Such as "measured", or "predicted, stale".
+std::string state_of(const ResultRow& row);
+
 /// A table, or with `--json` an array.
 void print_results(std::span<const ResultRow> rows, const Common& common);
 

@@ -12,7 +12,7 @@
 namespace tiletune::cli {
 namespace {
 
-std::vector<std::pair<std::string, std::string>> parameters_of(const db::Variant& variant, bool with_family) {
+std::vector<Setting> parameters_of(const db::Variant& variant, bool with_family) {
   auto parameters = settings_of(variant.config);
   if (with_family) parameters.insert(parameters.begin(), {"family", variant.family});
   return parameters;
@@ -46,8 +46,8 @@ const char* t4_invalidity(db::Status status) {
 
 }  // namespace
 
-std::vector<std::pair<std::string, std::string>> settings_of(const std::string& config) {
-  std::vector<std::pair<std::string, std::string>> settings;
+std::vector<Setting> settings_of(const std::string& config) {
+  std::vector<Setting> settings;
   std::istringstream words(config);
   for (std::string word; words >> word;) {
     const std::size_t equals = word.find('=');
@@ -111,7 +111,7 @@ Json trials_json(const db::Entry& entry, std::span<const db::Trial> trials) {
     array.push_back({{"family", trial.variant.family},
                      {"config", trial.variant.config},
                      {"status", db::label(trial.status)},
-                     {"time_us", trial.time_us ? Json(*trial.time_us) : Json()},
+                     {"time_us", number_or_null(trial.time_us)},
                      {"message", trial.message},
                      {"elapsed_s", trial.elapsed_s},
                      {"template_hash", trial.variant.template_hash},

@@ -11,8 +11,11 @@
 
 namespace tiletune::cli {
 
-/// The names and values in a config's text.
-std::vector<std::pair<std::string, std::string>> settings_of(const std::string& config);
+/// A tunable's name and value.
+using Setting = std::pair<std::string, std::string>;
+
+/// Those in a config's text.
+std::vector<Setting> settings_of(const std::string& config);
 
 /// For each family, the trials made with the template and compiler of its last one. Only those can be compared.
 std::vector<db::Trial> comparable_trials(std::vector<db::Trial> trials);

@@ -142,7 +142,7 @@ std::string outcome_text(const engine::Job& job, const engine::Outcome& outcome)
   }
   if (result.reused) {
     text += ", from the database";
-  } else {
+  } else if (result.trials > 0) {
     text += fmt::format(", {} in {:.1f} s", count_of(result.trials, "trial"), result.elapsed_s);
     if (result.failures > 0) text += fmt::format(" ({} failed)", result.failures);
   }

@@ -1,0 +1,56 @@
+// `tiletune report`: the database as one page that needs nothing else.
+#include <nlohmann/json.hpp>
+
+#include "db/winners_text.hpp"
+#include "support/error.hpp"
+#include "tuner/cli/commands.hpp"
+#include "tuner/cli/machine.hpp"
+#include "tuner/cli/output.hpp"
+#include "tuner/cli/report/sections.hpp"
+#include "tuner/measure/target_json.hpp"
+
+namespace tiletune::cli {
+namespace {
+
+Html device_report(const db::Database& database, const db::Device& device, std::span<const db::Entry> entries) {
+  std::vector<ResultRow> rows;
+  for (const db::Entry& entry : entries) {
+    if (entry.device.key == device.key) rows.push_back(row_of(entry));
+  }
+  const std::optional<std::string> probe = database.probe(device.key);
+  if (rows.empty() && !probe) return {};
+  const Target target = measure::target_from_json_text(device.target);
+  return html("<section><h1>Tuned kernels for {}</h1><p>tiletune report, device {}</p>\n{}{}{}</section>\n",
+              target.name, device.key, results_sections(rows, target), trials_sections(rows, database),
+              probe ? probe_section(*probe) : Html{});
+}
+
+Exit write_report(const std::string& output, const Common& common) {
+  const std::filesystem::path path = database_path(common);
+  const db::Database database = db::open_database_or_text(path);
+  const std::vector<db::Entry> entries = picked_entries(database.entries(), common);
+  Html body;
+  for (const db::Device& device : database.devices()) {
+    if (common.target.empty() || device.key == preset(common.target).key())
+      body += device_report(database, device, entries);
+  }
+  if (body.markup.empty()) {
+    note(fmt::format("warning: there are no such results in {}, so the report is empty", path.string()));
+    body = html("<h1>tiletune report</h1><p>There are no results yet. Run <code>tiletune tune</code> first.</p>");
+  }
+  write_output(output, page("tiletune report", body), common);
+  print(common.json ? json_text({{"file", output}, {"problems", entries.size()}})
+                    : fmt::format("Wrote {}, with {}.\n", output, count_of(entries.size(), "problem")));
+  return Exit::done;
+}
+
+}  // namespace
+
+void declare_report(Command& command) {
+  auto& output = command.make<std::string>();
+  output = "report.html";
+  command.option("-o,--output", "FILE", output, "Default: report.html");
+  command.on_run([&](const Common& common) { return write_report(output, common); });
+}
+
+}  // namespace tiletune::cli
