@@ -198,12 +198,13 @@ class ModelSearch final : public Strategy {
     return points;
   }
 
-  static double promise(const Shortlist& list, std::size_t site, const Scale& scale) {
+  [[nodiscard]] double promise(const Shortlist& list, std::size_t site, const Scale& scale) const {
+    if (guided_ && list.log_times[site] > scale.best + std::log(hopeless_ratio)) return 0;
     const double deviation = scale.spread * std::sqrt(list.forecast->variances()[site]);
     return expected_improvement(scale.best - list.log_times[site], deviation);
   }
 
-  [[nodiscard]] static std::vector<Point> prospects(const Shortlist& list, const Scale& scale) {
+  [[nodiscard]] std::vector<Point> prospects(const Shortlist& list, const Scale& scale) const {
     std::vector<std::pair<double, Point>> ranked(list.points.size());
     for (std::size_t i = 0; i < ranked.size(); ++i) ranked[i] = {-promise(list, i, scale), list.points[i]};
     std::vector<Point> points(std::min(ranked.size(), carried_pool));

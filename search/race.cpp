@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "search/statistics.hpp"
 
@@ -15,11 +16,13 @@ Standing compare(std::span<const double> times, std::span<const double> referenc
   const double ratio = median(ratios);
   if (ratios.size() < 3) return {ratio, std::numeric_limits<double>::infinity()};
 
-  // For normal noise, a median's standard error is 1.86 median deviations over the root of the count. The doubt is
-  // two of those, and more while there are too few rounds to know the noise.
+  // The noise, from all deviations but the largest, and with one degree of freedom spent on the median.
   for (double& each : ratios) each = std::abs(each - ratio);
   const double rounds = ratios.size();
-  return {ratio, (2 + 4 / (rounds - 1)) * 1.86 * median(ratios) / std::sqrt(rounds)};
+  const double noise = 1.5 * (std::reduce(ratios.begin(), ratios.end()) - std::ranges::max(ratios)) / (rounds - 2);
+  const double standard_error = 1.25 * noise / std::sqrt(rounds);
+  // Two standard errors, and more while there are too few rounds to know the noise.
+  return {ratio, (2 + 4 / (rounds - 1)) * standard_error};
 }
 
 std::vector<Standing> standings(const std::vector<std::vector<double>>& lanes) {

@@ -72,8 +72,9 @@ std::optional<Config> Space::draw(Random& random) const {
 
 std::vector<Config> Space::configs(std::size_t limit, std::uint64_t seed) const {
   constexpr std::size_t cheap_to_list = 8192;
-  constexpr std::size_t most_visits = 200'000'000;
-  Enumeration found{.limit = std::max(limit, cheap_to_list), .visits_left = most_visits};
+  constexpr std::size_t visits_per_config = 200;
+  Enumeration found{.limit = std::max(limit, cheap_to_list)};
+  found.visits_left = std::min(found.limit, SIZE_MAX / visits_per_config) * visits_per_config;
   Config config;
   const bool complete = enumerate(0, config, found);
   std::vector<Config> configs = std::move(found.configs);

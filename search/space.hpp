@@ -44,7 +44,8 @@ class Space {
   /// The reason of the first constraint that `config` breaks, or nothing if it is valid.
   [[nodiscard]] std::optional<std::string_view> violation(const Config& config) const;
 
-  /// Every valid config, in order. If there are more than `limit`, a seeded sample of at most that many.
+  /// Every valid config, in order. If there are more than `limit`, or they hide among hundreds of times that many
+  /// invalid ones that pruning cannot skip, a seeded sample of at most that many.
   [[nodiscard]] std::vector<Config> configs(std::size_t limit = 2'000'000, std::uint64_t seed = 0) const;
 
   /// "tile_m=128 load_path=texture": the form in which configs are shown and stored.

@@ -18,6 +18,9 @@ namespace tiletune::search {
 /// The time of a config that has none.
 constexpr double failed = std::numeric_limits<double>::infinity();
 
+/// Guidance is trusted to within this factor: what it expects to be slower still than the best is not worth a trial.
+constexpr double hopeless_ratio = 3;
+
 /// What is known before any trial. Either may be unset.
 struct Guidance {
   std::function<double(Point)> expected_time{};  ///< Positive. Only its ratios matter.

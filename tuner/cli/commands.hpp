@@ -12,6 +12,7 @@ void declare_bench(Command& command);
 void declare_show(Command& command);
 void declare_explain(Command& command);
 void declare_report(Command& command);
+void declare_replay(Command& command);
 void declare_db(Command& command);
 
 inline constexpr auto commands = std::to_array<CommandEntry>({
@@ -20,6 +21,7 @@ inline constexpr auto commands = std::to_array<CommandEntry>({
     {"show", "Print the problems as understood, and their search spaces", declare_show},
     {"explain", "Say why a winner wins", declare_explain},
     {"report", "Write the results as one HTML page", declare_report},
+    {"replay", "Score a search strategy on a recorded space", declare_replay},
     {"db", "Look after the database", declare_db},
 });
 

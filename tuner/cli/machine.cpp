@@ -89,6 +89,14 @@ Target with_probed_rates(Target target, const db::Database& database) {
   return target;
 }
 
+Target stand_in_target(const Common& common, const db::Database& database, const std::string& why_no_gpu) {
+  const std::string name = common.target.empty() ? default_target : common.target;
+  Target target = with_probed_rates(preset(name), database);
+  note(fmt::format("No GPU is used ({}).\nResults for the target {} are predicted by the cost model, not measured.",
+                   common.target.empty() ? why_no_gpu : "--target stands in for one", name));
+  return target;
+}
+
 std::vector<engine::Engine> start_engines(const Common& common, db::Database& database, const std::string& devices) {
   const measure::Devices found = common.target.empty() ? discover_and_warn() : measure::Devices{};
   const std::vector<int> numbers = device_numbers(devices, found.targets.size());
@@ -97,10 +105,7 @@ std::vector<engine::Engine> start_engines(const Common& common, db::Database& da
     for (const int number : numbers) engines.push_back(engine_on(number, database, numbers.size()));
     return engines;
   }
-  const std::string name = common.target.empty() ? default_target : common.target;
-  engines.emplace_back(database, with_probed_rates(preset(name), database), nullptr);
-  note(fmt::format("No GPU is used ({}).\nResults for the target {} are predicted by the cost model, not measured.",
-                   common.target.empty() ? found.why_none : "--target stands in for one", name));
+  engines.emplace_back(database, stand_in_target(common, database, found.why_none), nullptr);
   return engines;
 }
 

@@ -80,13 +80,7 @@ Exit tune(const TuneFlags& flags, const std::string& devices, const Common& comm
   }
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   note(fmt::format("That took {:.1f} s. Results are in {}.\n", elapsed.count(), path.string()));
-  print_results(rows, common);
-
-  if (stop_requested()) throw failure("interrupted; the trials so far are stored, and the same command resumes");
-  const std::size_t failures = std::ranges::count_if(rows, [](const ResultRow& row) { return !row.error.empty(); });
-  if (failures > 0)
-    throw failure(fmt::format("{} could not be tuned; see above for why", count_of(failures, "problem")));
-  return Exit::done;
+  return conclude(rows, common, stop_requested());
 }
 
 }  // namespace
@@ -158,6 +152,16 @@ ResultRow row_of(const engine::Job& job, const engine::Outcome& outcome, const s
           outcome.result.winner,
           outcome.result.trials,
           outcome.error ? outcome.error->what() : ""};
+}
+
+Exit conclude(std::span<const ResultRow> rows, const Common& common, bool interrupted) {
+  print_results(rows, common);
+
+  if (interrupted) throw failure("interrupted; the trials so far are stored, and the same command resumes");
+  const std::size_t failures = std::ranges::count_if(rows, [](const ResultRow& row) { return !row.error.empty(); });
+  if (failures > 0)
+    throw failure(fmt::format("{} could not be tuned; see above for why", count_of(failures, "problem")));
+  return Exit::done;
 }
 
 void declare_tune(Command& command) {

@@ -35,4 +35,7 @@ std::string outcome_text(const engine::Job& job, const engine::Outcome& outcome)
 
 ResultRow row_of(const engine::Job& job, const engine::Outcome& outcome, const std::string& device_key);
 
+/// Prints the results, and then throws if the tuning was interrupted or a problem failed.
+Exit conclude(std::span<const ResultRow> rows, const Common& common, bool interrupted);
+
 }  // namespace tiletune::cli

@@ -1,6 +1,7 @@
 #include "tuner/engine/blueprint.hpp"
 
 #include <fmt/core.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <memory>
@@ -50,6 +51,12 @@ std::vector<Guess> guesses_of(const Family& family, std::size_t position) {
   return guesses;
 }
 
+Error unknown_family(std::string_view name, Registry registry) {
+  std::vector<std::string> names(registry.size());
+  std::ranges::transform(registry, names.begin(), &FamilyEntry::name);
+  return bad_input(fmt::format("unknown family '{}'; {}", name, suggestion(name, names)));
+}
+
 }  // namespace
 
 double expected_step_us(const Family& family, const search::Config& config) {
@@ -65,8 +72,9 @@ Blueprint blueprint(const FamilyEntry& entry, const Family& family, const search
 
 Blueprint blueprint(const Problem& problem, const Target& target, std::string_view family, std::string_view config,
                     Registry registry) {
-  const FamilyEntry& entry = family_named(family, registry);
-  const std::unique_ptr<Family> bound = entry.bind(problem, target);
+  const auto entry = std::ranges::find(registry, family, &FamilyEntry::name);
+  if (entry == registry.end()) throw unknown_family(family, registry);
+  const std::unique_ptr<Family> bound = entry->bind(problem, target);
   if (!bound) {
     throw bad_input(fmt::format("{} does not serve {} on {}; `tiletune show` lists the families that do", family,
                                 problem.key, target.name));
@@ -75,7 +83,7 @@ Blueprint blueprint(const Problem& problem, const Target& target, std::string_vi
   if (const auto reason = bound->space().violation(parsed)) {
     throw bad_input(fmt::format("the config is not valid for {}; choose one where {}", problem.key, *reason));
   }
-  return blueprint(entry, *bound, parsed);
+  return blueprint(*entry, *bound, parsed);
 }
 
 std::optional<Blueprint> adapt(const Problem& problem, const Target& target, const db::Variant& variant,
@@ -110,12 +118,13 @@ std::vector<Blueprint> predict(const Problem& problem, const Target& target, std
   return blueprints;
 }
 
-const FamilyEntry& family_named(std::string_view name, Registry registry) {
-  const auto entry = std::ranges::find(registry, name, &FamilyEntry::name);
-  if (entry != registry.end()) return *entry;
-  std::vector<std::string> names(registry.size());
-  std::ranges::transform(registry, names.begin(), &FamilyEntry::name);
-  throw bad_input(fmt::format("unknown family '{}'; {}", name, suggestion(name, names)));
+std::vector<FamilyEntry> families_matching(const std::string& glob, Registry registry) {
+  std::vector<FamilyEntry> matches;
+  std::ranges::copy_if(registry, std::back_inserter(matches), [&](const FamilyEntry& entry) {
+    return glob.empty() || fnmatch(glob.c_str(), std::string(entry.name).c_str(), 0) == 0;
+  });
+  if (matches.empty() && !glob.empty()) throw unknown_family(glob, registry);
+  return matches;
 }
 
 Error unserved(const Problem& problem, const Target& target, Registry registry) {

@@ -55,13 +55,10 @@ class Campaign {
       const std::scoped_lock lock(mutex_);
       if (observer_.on_progress) observer_.on_progress(job, progress);
     };
-    try {
-      return {job, engine, engines_[engine].tune(jobs_[job], options_, on_progress, upcoming)};
-    } catch (const Error& error) {
-      return {job, engine, {}, error};
-    } catch (const std::exception& error) {
-      return {job, engine, {}, failure(error.what())};
-    }
+    Outcome outcome = tune_one(engines_[engine], jobs_[job], options_, on_progress, upcoming);
+    outcome.job = job;
+    outcome.engine = engine;
+    return outcome;
   }
 
   std::span<Engine> engines_;
@@ -80,6 +77,17 @@ std::optional<std::size_t> whole_number(std::string_view text) {
 }
 
 }  // namespace
+
+Outcome tune_one(Engine& engine, const Job& job, const TuneOptions& options, const OnProgress& on_progress,
+                 const Problem* upcoming) {
+  try {
+    return {.result = engine.tune(job, options, on_progress, upcoming)};
+  } catch (const Error& error) {
+    return {.error = error};
+  } catch (const std::exception& error) {
+    return {.error = failure(error.what())};
+  }
+}
 
 std::vector<Outcome> tune_all(std::span<Engine> engines, std::span<const Job> jobs, const TuneOptions& options,
                               const Observer& observer) {

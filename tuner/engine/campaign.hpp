@@ -27,6 +27,10 @@ struct Observer {
   std::function<void(const Outcome&)> on_outcome{};
 };
 
+/// `Engine::tune`, with a failure as a value.
+Outcome tune_one(Engine& engine, const Job& job, const TuneOptions& options, const OnProgress& on_progress = {},
+                 const Problem* upcoming = nullptr);
+
 /// Tunes every job once for each kind of device. Engines of one kind take jobs as they come free, and a job that fails
 /// does not stop the rest. Outcomes are in the order of the jobs; after an interruption, those not begun have none.
 std::vector<Outcome> tune_all(std::span<Engine> engines, std::span<const Job> jobs, const TuneOptions& options,

@@ -40,7 +40,8 @@ Blueprint buildable_prediction(Workshop& workshop, const Problem& problem, Regis
 }
 
 Result tune_by_predicting(Workshop& workshop, Ledger& ledger, const Problem& problem, const TuneOptions& options) {
-  const Blueprint choice = buildable_prediction(workshop, problem, registry_for(workshop, options));
+  const Blueprint choice =
+      buildable_prediction(workshop, problem, families_matching(options.family, workshop.registry));
   const db::Winner winner{choice.variant(workshop.binaries.compiler()), choice.source.hash()};
   const std::optional<db::Winner> stored = workshop.database.winner(problem.key, workshop.target.key());
   Result result{.winner = ledger.crown(winner), .reused = stored && stored->variant == winner.variant};
@@ -64,7 +65,7 @@ double default_budget_s(const Problem& problem) { return std::holds_alternative<
 
 void check(const TuneOptions& options, Registry registry) {
   search::check_strategy_name(options.strategy);
-  if (!options.family.empty()) family_named(options.family, registry);
+  families_matching(options.family, registry);
   if (options.budget_s && !(*options.budget_s > 0))
     throw bad_input("the budget is not positive; give a time such as 10s");
   if (options.trials == 0U) throw bad_input("the number of trials is 0; give at least 1");
@@ -124,7 +125,7 @@ Result Engine::tune(const Job& job, const TuneOptions& options, const OnProgress
     const bool outdated = ledger.incumbent() && !state_->intact_blueprint(job.problem, *ledger.incumbent());
     if (options.force || outdated) ledger.start_again();
     if (upcoming != nullptr && !options.force && state_->is_settled(*upcoming)) upcoming = nullptr;
-    result = tune_by_measuring(workshop, state_->lookahead, ledger, job.problem, options, on_progress, upcoming);
+    result = tune_by_measuring(workshop, state_->lookahead, ledger, job, options, on_progress, upcoming);
   }
   if (const auto chosen = result.winner ? state_->blueprint_of(job.problem, *result.winner) : std::nullopt) {
     result.workspace_bytes = chosen->plan.workspace_bytes;

@@ -18,6 +18,7 @@ namespace tiletune::engine {
 struct Job {
   std::string name;  ///< The user's. May be empty.
   Problem problem;
+  std::vector<db::Variant> hints{};  ///< To try early, beside the winners of nearby shapes in the database.
 };
 
 struct TuneOptions {
@@ -27,8 +28,9 @@ struct TuneOptions {
   std::optional<std::size_t> trials{};
   std::string strategy = "model";  ///< One of `search::strategy_names()`.
   std::uint64_t seed = 0;
-  bool force = false;    ///< Forget the problem's trials. Its winner still stands until another beats it.
-  std::string family{};  ///< Search only this one.
+  bool force = false;         ///< Forget the problem's trials. Its winner still stands until another beats it.
+  std::string family{};       ///< Search only those that this glob matches.
+  bool with_baseline = true;  ///< Also race the winner against its baseline, if the budget has room.
   /// Polled between candidates. Once it is true, the trials so far are stored and the result is `interrupted`.
   std::function<bool()> should_stop{};
 };

@@ -78,6 +78,13 @@ void run_heat(std::vector<Finalist>& finalists, Ledger& ledger, Referee& referee
   finalists = std::move(sound);
 }
 
+/// In rounds of their own, since the times that made it the winner are the luckiest of several.
+std::optional<db::Comparison> against_baseline(const Finalist& winner, Referee& referee) {
+  const measure::Race race = referee.race({&winner.candidate, 1}, {heat.rounds, true, heat.sample_us});
+  if (!race.lanes.front().ok() || !race.baseline || !race.baseline->ok()) return std::nullopt;
+  return db::Comparison{race.baseline->detail, race.lanes.front().median_us(), race.baseline->median_us()};
+}
+
 /// Lower is better. Of those tied with the leader, the incumbent stays, or else the simplest plan wins.
 auto precedence(const Finalist& finalist) {
   const Plan& plan = finalist.blueprint.plan;
@@ -123,7 +130,7 @@ double finals_reserve_s(double best_us) {
 }
 
 std::optional<db::Winner> race_finalists(Workshop& workshop, const Problem& problem, Ledger& ledger, Referee& referee,
-                                         const std::function<bool()>& out_of_time) {
+                                         bool with_baseline, const std::function<bool()>& out_of_time) {
   std::set<db::Variant> passed;
   for (;;) {
     const std::size_t passed_before = passed.size();
@@ -135,7 +142,10 @@ std::optional<db::Winner> race_finalists(Workshop& workshop, const Problem& prob
     }
     if (finalists.empty()) continue;
     const Finalist& winner = *std::ranges::min_element(finalists, {}, precedence);
-    return db::Winner{winner.variant, winner.blueprint.source.hash(), search::median(winner.times_us)};
+    return db::Winner{.variant = winner.variant,
+                      .source_hash = winner.blueprint.source.hash(),
+                      .time_us = search::median(winner.times_us),
+                      .comparison = with_baseline ? against_baseline(winner, referee) : std::nullopt};
   }
 }
 

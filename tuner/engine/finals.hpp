@@ -32,6 +32,6 @@ double finals_reserve_s(double best_us);
 /// Races the ledger's fastest trials and its incumbent until their order is settled, they are tied, or `out_of_time`.
 /// Nothing if none of them works. The worker must be set to the problem.
 std::optional<db::Winner> race_finalists(Workshop& workshop, const Problem& problem, Ledger& ledger, Referee& referee,
-                                         const std::function<bool()>& out_of_time);
+                                         bool with_baseline, const std::function<bool()>& out_of_time);
 
 }  // namespace tiletune::engine

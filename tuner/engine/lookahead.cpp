@@ -14,7 +14,8 @@ std::string subject_of(const Problem& problem, const TuneOptions& options) {
 
 std::unique_ptr<Survey> new_survey(const Workshop& workshop, const Problem& problem, const TuneOptions& options) {
   const auto depth = options.strategy == "exhaustive" ? Survey::Depth::complete : Survey::Depth::useful;
-  return std::make_unique<Survey>(problem, workshop.target, registry_for(workshop, options), depth);
+  return std::make_unique<Survey>(problem, workshop.target, families_matching(options.family, workshop.registry),
+                                  depth);
 }
 
 }  // namespace
@@ -27,7 +28,7 @@ void Lookahead::start(const Problem& problem, const TuneOptions& options) {
     Preview preview;
     try {
       preview.survey = new_survey(workshop, problem, options);
-      Proposer proposer(*preview.survey, options, nearby_winners(workshop, problem),
+      Proposer proposer(*preview.survey, options, nearby_winners(workshop.database, problem, workshop.target),
                         [&](const std::string& hash) { return known.contains(hash); });
       for (const search::Point point : proposer.ask(count)) preview.sources.push_back(preview.survey->source(point));
     } catch (const Error&) {
@@ -51,15 +52,11 @@ std::unique_ptr<Survey> Lookahead::survey(const Problem& problem, const TuneOpti
   return new_survey(workshop_, problem, options);
 }
 
-Registry registry_for(const Workshop& workshop, const TuneOptions& options) {
-  return options.family.empty() ? workshop.registry : Registry(&family_named(options.family, workshop.registry), 1);
-}
-
-std::vector<db::Variant> nearby_winners(const Workshop& workshop, const Problem& problem) {
+std::vector<db::Variant> nearby_winners(const db::Database& database, const Problem& problem, const Target& target) {
   constexpr std::size_t count = 8;
   std::vector<db::Variant> variants;
   for (db::Neighbour& neighbour :
-       workshop.database.nearest(record_of(problem), record_of(workshop.target), db::Reach::any_device, count)) {
+       database.nearest(record_of(problem), record_of(target), db::Reach::any_device, count)) {
     variants.push_back(std::move(neighbour.winner.variant));
   }
   return variants;

@@ -34,10 +34,7 @@ class Lookahead {
   std::unique_ptr<Survey> survey_;
 };
 
-/// The one family that the options name, or else all.
-Registry registry_for(const Workshop& workshop, const TuneOptions& options);
-
 /// The winners of nearby shapes and of other devices, the nearest first.
-std::vector<db::Variant> nearby_winners(const Workshop& workshop, const Problem& problem);
+std::vector<db::Variant> nearby_winners(const db::Database& database, const Problem& problem, const Target& target);
 
 }  // namespace tiletune::engine

@@ -5,9 +5,6 @@
 namespace tiletune::engine {
 namespace {
 
-/// The cost model is trusted to within this factor: what it expects to be slower still than the best is not tried.
-constexpr double hopeless_ratio = 3;
-
 /// A trial that needs a compile, over one that does not, when compiles run on many cores at once.
 constexpr double compile_cost = 4;
 
@@ -29,7 +26,7 @@ Proposer::Proposer(Survey& survey, const TuneOptions& options, std::span<const d
   strategy_->suggest(unscouted_.back());
   for (const db::Variant& hint : hints) {
     const auto point = survey.find(hint);
-    if (point && survey.expected_us(*point) <= hopeless_ratio * least_expected_us_) strategy_->suggest(*point);
+    if (point && survey.expected_us(*point) <= search::hopeless_ratio * least_expected_us_) strategy_->suggest(*point);
   }
 }
 
@@ -48,7 +45,7 @@ void Proposer::scout() {
   // After a few trials the measured best is the one to beat. If they all failed, any family is worth a look.
   constexpr std::size_t enough_trials = 6;
   const double to_beat_us = told_ < enough_trials ? least_expected_us_ : best_us_;
-  while (!unscouted_.empty() && survey_.expected_us(unscouted_.back()) <= hopeless_ratio * to_beat_us) {
+  while (!unscouted_.empty() && survey_.expected_us(unscouted_.back()) <= search::hopeless_ratio * to_beat_us) {
     strategy_->suggest(unscouted_.back());
     unscouted_.pop_back();
   }

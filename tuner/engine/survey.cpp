@@ -72,14 +72,14 @@ Survey::Survey(const Problem& problem, const Target& target, Registry registry, 
     const search::Point favourite = domain_.size() + (std::ranges::min_element(step_us) - step_us.begin());
     for (const double time_us : step_us) expected_us_.push_back(time_us * steps);
     domain_.add(bound[i]->space().axes(), std::move(configs));
-    families_.push_back({&registry[i], std::move(bound[i]), favourite});
+    families_.push_back({registry[i], std::move(bound[i]), favourite});
   }
   if (families_.empty()) throw unserved(problem, target, registry);
 }
 
 std::optional<search::Point> Survey::find(const db::Variant& variant) const {
   for (std::size_t region = 0; region < families_.size(); ++region) {
-    if (families_[region].entry->name != variant.family) continue;
+    if (families_[region].entry.name != variant.family) continue;
     try {
       return domain_.find(region, families_[region].family->space().parse(variant.config));
     } catch (const Error&) {
@@ -91,7 +91,7 @@ std::optional<search::Point> Survey::find(const db::Variant& variant) const {
 
 Blueprint Survey::blueprint(search::Point point) const {
   const BoundFamily& bound = families_[domain_.region_of(point)];
-  return engine::blueprint(*bound.entry, *bound.family, domain_.config(point));
+  return engine::blueprint(bound.entry, *bound.family, domain_.config(point));
 }
 
 Source Survey::source(search::Point point) const {

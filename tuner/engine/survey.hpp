@@ -38,7 +38,7 @@ class Survey {
 
  private:
   struct BoundFamily {
-    const FamilyEntry* entry;
+    FamilyEntry entry;
     std::unique_ptr<Family> family;
     search::Point favourite;
   };

@@ -35,25 +35,26 @@ double budget_of(const Problem& problem, const TuneOptions& options) {
   return options.budget_s.value_or(stops_early(options) ? default_budget_s(problem) : unlimited);
 }
 
-std::vector<db::Variant> hints_for(const Workshop& workshop, const Problem& problem, const Ledger& ledger) {
-  std::vector<db::Variant> hints = nearby_winners(workshop, problem);
+std::vector<db::Variant> hints_for(const Workshop& workshop, const Job& job, const Ledger& ledger) {
+  std::vector<db::Variant> hints = nearby_winners(workshop.database, job.problem, workshop.target);
+  std::ranges::copy(job.hints, std::back_inserter(hints));
   std::ranges::copy(ledger.stale_favourites(), std::back_inserter(hints));
   return hints;
 }
 
 class Tuning {
  public:
-  Tuning(Workshop& workshop, Lookahead& lookahead, Ledger& ledger, const Problem& problem, const TuneOptions& options,
+  Tuning(Workshop& workshop, Lookahead& lookahead, Ledger& ledger, const Job& job, const TuneOptions& options,
          const OnProgress& on_progress)
       : workshop_(workshop),
         lookahead_(lookahead),
         ledger_(ledger),
-        problem_(problem),
+        problem_(job.problem),
         options_(options),
         on_progress_(on_progress),
-        budget_s_(budget_of(problem, options)),
-        survey_(lookahead.survey(problem, options)),
-        proposer_(*survey_, options, hints_for(workshop, problem, ledger),
+        budget_s_(budget_of(job.problem, options)),
+        survey_(lookahead.survey(job.problem, options)),
+        proposer_(*survey_, options, hints_for(workshop, job, ledger),
                   [&workshop](const std::string& hash) { return workshop.binaries.known().contains(hash); }),
         patience_(stops_early(options) ? patience_share * budget_s_ : unlimited),
         screen_(*workshop.worker, ledger) {}
@@ -106,6 +107,7 @@ class Tuning {
         queue_.erase(ready);
         try_out(ticket);
       } else if (worth_waiting()) {
+        ready_baseline();
         workshop_.binaries.collect(poll_interval);
       } else {
         break;
@@ -178,6 +180,14 @@ class Tuning {
       screen_.resume({best.variant(workshop_.binaries.compiler()), {compiled.cubin, best.plan}}, best_us_);
   }
 
+  /// Choosing the baseline takes a while, so it is done when the GPU first has nothing else to do.
+  void ready_baseline() {
+    constexpr double longest_choice_s = 1.5;
+    if (baseline_ready_ || !options_.with_baseline || ledger_.elapsed_s() + longest_choice_s > budget_s_) return;
+    workshop_.worker->race({}, {.rounds = 1, .baseline = true});
+    baseline_ready_ = true;
+  }
+
   void report(bool racing) const {
     if (!on_progress_) return;
     const double elapsed_s = ledger_.elapsed_s();
@@ -203,8 +213,9 @@ class Tuning {
 
   Result finish(bool complete) {
     report(true);
+    if (has_best()) ready_baseline();
     Referee referee(*workshop_.worker);
-    std::optional<db::Winner> winner = race_finalists(workshop_, problem_, ledger_, referee, [&] {
+    std::optional<db::Winner> winner = race_finalists(workshop_, problem_, ledger_, referee, baseline_ready_, [&] {
       lookahead_.poll();
       return interrupted() || ledger_.elapsed_s() >= budget_s_;
     });
@@ -235,6 +246,7 @@ class Tuning {
   Screen screen_;
   std::vector<Ticket> queue_;
   bool all_proposed_ = false;
+  bool baseline_ready_ = false;
   std::size_t late_trials_ = 0;
   search::Point best_ = 0;
   double best_us_ = search::failed;
@@ -242,13 +254,13 @@ class Tuning {
 
 }  // namespace
 
-Result tune_by_measuring(Workshop& workshop, Lookahead& lookahead, Ledger& ledger, const Problem& problem,
+Result tune_by_measuring(Workshop& workshop, Lookahead& lookahead, Ledger& ledger, const Job& job,
                          const TuneOptions& options, const OnProgress& on_progress, const Problem* upcoming) {
   // What was compiling in the background is now wanted first.
   workshop.binaries.withdraw();
   workshop.binaries.refresh();
   try {
-    return Tuning(workshop, lookahead, ledger, problem, options, on_progress).run(upcoming);
+    return Tuning(workshop, lookahead, ledger, job, options, on_progress).run(upcoming);
   } catch (...) {
     workshop.binaries.withdraw();
     ledger.save();

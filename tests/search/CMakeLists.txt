@@ -1,0 +1,1 @@
+tiletune_test(search LINKS tiletune_search)

@@ -1,0 +1,43 @@
+#include "search/recorded.hpp"
+
+#include <gmock/gmock.h>
+
+#include "search/strategy.hpp"
+#include "tiletune/error.hpp"
+
+namespace tiletune::search {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(RecordedSpace, ReadsNumbersWordsAndFailuresInAnyOrder) {
+  const RecordedSpace space = parse_recorded_space(
+      "\xEF\xBB\xBFtile,same,load,Status,time_ms,note\r\n"
+      "128,1,texture,ok,2.5,\"fast, mostly\"\r\n"
+      "\r\n"
+      "32,1,global,compile_error,,\r\n"
+      "32.0,1,texture,OK, 4 ,");
+  const std::vector<Axis>& axes = space.domain.regions().front().axes;
+  ASSERT_EQ(axes.size(), 2U);
+  EXPECT_THAT(axes[0].values, ElementsAre(32, 128));
+  EXPECT_THAT(axes[1].labels, ElementsAre("global", "texture"));
+  EXPECT_THAT(space.times_ms, ElementsAre(failed, 4, 2.5));
+  EXPECT_THAT(replay(space, "exhaustive", 99, 0), ElementsAre(0, 0.625, 1));
+}
+
+TEST(RecordedSpace, SaysWhereAFileIsWrong) {
+  for (const auto& [csv, message] : {std::pair{"", "no configs"},
+                                     {"a,time_ms\n1,2", "line 1: there is no column 'status'"},
+                                     {"a,status,time_ms\n1,ok,2\n2,ok,", "line 3: the status is ok"},
+                                     {"a,status,time_ms\n1,ok,nan", "line 2: the status is ok"},
+                                     {"a,status,time_ms\n1", "line 2: the row ends"},
+                                     {"a,status,time_ms\n1,ok,2\n1,ok,3", "line 3: this config has an earlier row"},
+                                     {"a,status,time_ms\n\"1,ok,2\n", "line 2: a quote"},
+                                     {"a,status,time_ms\n1,fault,", "no row has the status ok"}}) {
+    const std::string text = csv;
+    EXPECT_THAT([&] { parse_recorded_space(text); }, testing::ThrowsMessage<Error>(testing::HasSubstr(message)));
+  }
+}
+
+}  // namespace
+}  // namespace tiletune::search

@@ -1,0 +1,82 @@
+#include "search/space.hpp"
+
+#include <gmock/gmock.h>
+
+#include "tests/search/spaces.hpp"
+#include "tiletune/error.hpp"
+
+namespace tiletune::search {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(Space, ListsValidConfigsInOrder) {
+  Space space = cube(2, 3);
+  space.require("the first is not the larger", [](const Config& c) { return c.index[0] <= c.index[1]; });
+  std::vector<std::string> texts;
+  for (const Config& config : space.configs()) texts.push_back(space.text(config));
+  EXPECT_THAT(texts, testing::ElementsAre("a=1 b=1", "a=1 b=2", "a=1 b=3", "a=2 b=2", "a=2 b=3", "a=3 b=3"));
+  EXPECT_EQ(space.violation(space.parse("a=2 b=1")), "the first is not the larger");
+}
+
+TEST(Space, PrunesAsSoonAsAConstraintCanBeChecked) {
+  Space space;
+  int checks = 0;
+  for (std::size_t axis = 0; axis < 30; ++axis) {
+    space.add(counting_axis("x" + std::to_string(axis), 10));
+    space.require("it is the last", [&, axis](const Config& c) { return ++checks, c.index[axis] == 9; });
+  }
+  EXPECT_EQ(space.configs().size(), 1U);
+  EXPECT_EQ(checks, 300);
+}
+
+TEST(Space, AConstraintBeforeAnyAxisCanEmptyIt) {
+  Space space;
+  space.require("the target has tensor cores", [](const Config&) { return false; });
+  space.add(counting_axis("a", 3));
+  EXPECT_THAT(space.configs(), testing::IsEmpty());
+}
+
+TEST(Space, SamplesAboveTheLimit) {
+  for (const int axes : {3, 12}) {
+    Space space = cube(axes, 10);
+    space.require("they differ", [](const Config& c) { return c.index[0] != c.index[2]; });
+    const std::vector<Config> sample = space.configs(200, 1);
+    EXPECT_EQ(sample.size(), 200U);
+    EXPECT_EQ(std::ranges::adjacent_find(sample, std::greater_equal{}), sample.end());
+    EXPECT_TRUE(std::ranges::none_of(sample, [&](const Config& c) { return space.violation(c).has_value(); }));
+    EXPECT_EQ(sample.back().index[0], 9) << "a sample reaches the whole space, not only its start";
+    EXPECT_EQ(sample, space.configs(200, 1));
+    EXPECT_NE(sample, space.configs(200, 2));
+  }
+}
+
+TEST(Space, ParsesItsOwnTextInAnyOrder) {
+  const Space space = cube(3, 4);
+  for (const Config& config : space.configs()) EXPECT_EQ(space.parse(space.text(config)), config);
+  EXPECT_EQ(space.text(space.parse(" c=4, a=1  b=2")), "a=1 b=2 c=4");
+}
+
+TEST(Space, NamesWhatIsWrongWithAText) {
+  Space space;
+  space.add({"load_path", {0, 1}, {"global", "texture"}});
+  for (const auto& [text, message] : {std::pair{"", "lacks 'load_path'"},
+                                      {"load_pth=global", "did you mean 'load_path'?"},
+                                      {"load_path=textur", "did you mean 'texture'?"},
+                                      {"load_path", "has no value"},
+                                      {"load_path=global load_path=texture", "twice"}}) {
+    const std::string given = text;
+    EXPECT_THAT([&] { (void)space.parse(given); }, ThrowsMessage<Error>(HasSubstr(message)));
+  }
+}
+
+TEST(Space, RefusesAmbiguousAxes) {
+  Space space = cube(1, 2);
+  EXPECT_THROW(space.add(counting_axis("a", 2)), Error);
+  EXPECT_THROW(space.add({"b", {1, 1}, {"1", "1"}}), Error);
+  EXPECT_THROW(space.add({"b", {}, {}}), Error);
+}
+
+}  // namespace
+}  // namespace tiletune::search

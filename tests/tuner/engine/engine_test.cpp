@@ -1,0 +1,275 @@
+#include "tuner/engine/engine.hpp"
+
+#include <gmock/gmock.h>
+
+#include <set>
+#include <thread>
+
+#include "search/random.hpp"
+#include "support/error.hpp"
+#include "tests/tuner/engine/scripted.hpp"
+
+namespace tiletune::engine::scripted {
+namespace {
+
+using measure::Measurement;
+using measure::Status;
+using testing::Contains;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::ThrowsMessage;
+
+class Tune : public testing::Test {
+ protected:
+  Tune() { store_binaries(database); }
+
+  /// On a new engine, as a new run of the program would be.
+  Result tune(const TuneOptions& options = {}, const Job& which = job()) {
+    script.measured.clear();
+    return engine_with(database, script).tune(which, options);
+  }
+  Result predict_only(const Job& which = job()) {
+    return Engine(database, preset("h100"), nullptr, {.registry = registry()}).tune(which, {});
+  }
+  [[nodiscard]] std::vector<db::Trial> stored_trials() const { return database.trials(job().problem.key, device.key); }
+  [[nodiscard]] std::optional<db::Winner> stored_winner() const {
+    return database.winner(job().problem.key, device.key);
+  }
+
+  /// The kernel does this, and the others as before.
+  void special(const Kernel& kernel, const Measurement& result) {
+    script.result = [=, before = script.result](const Kernel& each) { return each == kernel ? result : before(each); };
+  }
+
+  static constexpr Kernel fastest{false, 6, 3, 1};
+  const TuneOptions exhaustive{.strategy = "exhaustive"};
+  const db::Device device = record_of(preset("h100"));
+  db::Database database = db::Database::in_memory();
+  Script script;
+};
+
+TEST_F(Tune, FindsAndStoresTheFastestThoughTheModelIsWrong) {
+  const Result result = tune();
+  EXPECT_EQ(result.origin(), Origin::measured);
+  EXPECT_EQ(result.winner->variant.config, fastest_config);
+  EXPECT_EQ(result.winner->time_us, 100);
+  EXPECT_EQ(result.winner->comparison->speedup(), 1.5);
+  EXPECT_THAT(result.warnings, IsEmpty());
+  EXPECT_EQ(stored_winner(), result.winner);
+  EXPECT_EQ(stored_trials().size(), result.trials);
+  EXPECT_EQ(script.measured.front(), (Kernel{false, 3, 2, 1}));
+}
+
+TEST_F(Tune, StopsEarlyAndSkipsAHopelessFamily) {
+  const Result result = tune({.budget_s = 2.5});
+  EXPECT_EQ(result.winner->variant.config, fastest_config);
+  EXPECT_LT(result.trials, 64U);
+  EXPECT_TRUE(std::ranges::none_of(script.measured, &Kernel::spare));
+}
+
+TEST_F(Tune, ASecondRunReusesAndForceStartsAgain) {
+  const Result first = tune();
+  const Result second = tune();
+  EXPECT_TRUE(second.reused);
+  EXPECT_EQ(second.winner, first.winner);
+  EXPECT_EQ(second.trials, first.trials);
+  EXPECT_THAT(script.measured, IsEmpty());
+  EXPECT_EQ(tune({.trials = 5, .force = true}).trials, 5U);
+  EXPECT_EQ(stored_trials().size(), 5U);
+}
+
+TEST_F(Tune, MoreTrialsContinueFromTheStoredOnes) {
+  EXPECT_EQ(tune({.trials = 10}).trials, 10U);
+  EXPECT_TRUE(tune({.trials = 10}).reused);
+  EXPECT_EQ(tune({.trials = 13}).trials, 13U);
+  EXPECT_EQ(script.measured.size(), 3U);
+}
+
+TEST_F(Tune, TheSameSeedGivesTheSameTrials) {
+  const auto trials_for = [&](std::uint64_t seed) {
+    database = db::Database::in_memory();
+    store_binaries(database);
+    tune({.trials = 30, .seed = seed});
+    return script.measured;
+  };
+  EXPECT_EQ(trials_for(3), trials_for(3));
+}
+
+TEST_F(Tune, BadCandidatesAreRecordedAndNeverRetried) {
+  special({false, 3, 2, 1}, {.status = Status::wrong_result, .time_us = 1, .detail = "d[0] is 7"});
+  special({false, 4, 2, 1}, {.status = Status::fault});
+  special({false, 5, 2, 1}, {.status = Status::timeout});
+  special({false, 6, 2, 1}, {.status = Status::not_launched});
+  const Result result = tune({.strategy = "exhaustive", .family = "gemm/*"});
+  EXPECT_EQ(result.winner->variant.config, fastest_config);
+  EXPECT_EQ(result.failures, 4U);
+  EXPECT_THAT(result.warnings, testing::ElementsAre(HasSubstr("d[0] is 7"), HasSubstr("fault"), HasSubstr("timeout")));
+  EXPECT_FALSE(result.winner->finished) << "the other family is still to be searched";
+
+  EXPECT_EQ(tune(exhaustive).trials, 128U);
+  EXPECT_TRUE(std::ranges::all_of(script.measured, &Kernel::spare));
+}
+
+TEST_F(Tune, FallsBackOnAnotherFamilyWhenTheFavouriteNeverWorks) {
+  script.result = [](const Kernel& kernel) {
+    return Measurement{kernel.spare ? Status::ok : Status::wrong_result, true_time_us(kernel)};
+  };
+  EXPECT_EQ(tune({.trials = 24}).winner->variant.family, spare_family);
+}
+
+TEST_F(Tune, FailsWithTheCauseAndKeepsItsTrialsIfNothingWorks) {
+  script.result = [](const Kernel&) { return Measurement{.status = Status::fault, .detail = "illegal address"}; };
+  EXPECT_THAT([&] { tune({.trials = 12}); }, ThrowsMessage<Error>(HasSubstr("illegal address")));
+  EXPECT_EQ(stored_trials().size(), 12U);
+  EXPECT_EQ(stored_winner(), std::nullopt);
+}
+
+TEST_F(Tune, AFinalistThatFailsLateDoesNotWin) {
+  script.result = [&](const Kernel& kernel) {
+    const bool late = script.measured.size() == 128 && true_time_us(kernel) < 110;
+    return Measurement{late ? Status::fault : Status::ok, true_time_us(kernel)};
+  };
+  const Result result = tune(exhaustive);
+  EXPECT_EQ(result.winner->time_us, 110);
+  EXPECT_EQ(result.failures, 6U);
+}
+
+TEST_F(Tune, DriftDoesNotPickTheWinner) {
+  search::Random random(0);
+  script.slowdown = [&] { return 1 + random.uniform() / 3; };
+  EXPECT_EQ(tune(exhaustive).winner->variant.config, fastest_config);
+}
+
+TEST_F(Tune, ALastingSlowdownDoesNotHideLaterCandidates) {
+  script.slowdown = [&] { return script.measured.size() < 5 ? 1 : 2; };
+  EXPECT_EQ(tune(exhaustive).winner->variant.config, fastest_config);
+}
+
+TEST_F(Tune, ATieGoesToTheSimplerPlan) {
+  special({false, 6, 3, 2}, {.time_us = 99.5});
+  EXPECT_EQ(tune(exhaustive).winner->variant.config, fastest_config);
+}
+
+TEST_F(Tune, TheIncumbentStaysUntilItIsBeatenInTheSameRace) {
+  tune();
+  script.slowdown = [] { return 0.5; };
+  special({false, 1, 1, 1}, {.time_us = 99.5});
+  EXPECT_EQ(tune({.strategy = "exhaustive", .force = true}).winner->variant.config, fastest_config);
+  script.slowdown = [] { return 2; };
+  special({false, 1, 1, 1}, {.time_us = 97});
+  EXPECT_EQ(tune({.strategy = "exhaustive", .force = true}).winner->variant.config, "tile=1 stages=1 split=1");
+}
+
+TEST_F(Tune, ADisturbedRaceIsRunAgain) {
+  bool disturbed = false;
+  script.on_race = [&](measure::Race& race, const measure::RaceOptions&) {
+    if (race.lanes.size() < 3 || std::exchange(disturbed, true)) return;
+    race.throttled = true;
+    for (double& time_us : race.lanes.back().times_us) time_us = 1;
+  };
+  const Result result = tune();
+  EXPECT_TRUE(disturbed);
+  EXPECT_EQ(result.winner->time_us, 100);
+  EXPECT_THAT(result.warnings, IsEmpty());
+}
+
+TEST_F(Tune, AWinnerFromASharedGpuIsRacedAgainNextTime) {
+  script.on_race = [](measure::Race& race, const measure::RaceOptions&) { race.contended = true; };
+  EXPECT_THAT(tune().warnings, Contains(HasSubstr("another process")));
+  EXPECT_FALSE(stored_winner()->finished);
+  script = {};
+  EXPECT_FALSE(tune().reused);
+  EXPECT_TRUE(stored_winner()->finished);
+}
+
+TEST_F(Tune, TheDeadlineEndsASearchButLeavesAWinner) {
+  script.slowdown = [] { return std::this_thread::sleep_for(std::chrono::milliseconds(5)), 1; };
+  const Result result = tune({.budget_s = 0.001, .strategy = "exhaustive"});
+  EXPECT_EQ(result.trials, 1U);
+  EXPECT_TRUE(result.winner->finished);
+}
+
+TEST_F(Tune, AnInterruptedSearchResumesWithItsTrials) {
+  const Result first = tune({.should_stop = [&] { return script.measured.size() >= 5; }});
+  EXPECT_TRUE(first.interrupted);
+  EXPECT_EQ(stored_trials().size(), 5U);
+  EXPECT_FALSE(stored_winner()->finished);
+  const std::set<Kernel> tried(script.measured.begin(), script.measured.end());
+
+  const Result second = tune();
+  EXPECT_EQ(second.winner->variant.config, fastest_config);
+  EXPECT_EQ(second.trials, 5 + script.measured.size());
+  EXPECT_TRUE(std::ranges::none_of(script.measured, [&](const Kernel& kernel) { return tried.contains(kernel); }));
+}
+
+TEST_F(Tune, StaleResultsAreOnlyHints) {
+  for (const auto member : {&db::Variant::template_hash, &db::Variant::compiler}) {
+    db::Variant old{main_family, "tile=8 stages=4 split=2", registry()[0].template_hash(), compile::nvrtc_version()};
+    old.*member = "older";
+    database.forget_trials(job().problem.key, device.key);
+    database.put_trials(record_of(job().problem), device, std::array{db::Trial{old, db::Status::ok, 1}});
+    database.put_winner(record_of(job().problem), device, {old, "hash", 1});
+    EXPECT_EQ(tune().winner->time_us, 100);
+    EXPECT_EQ(script.measured.at(1), (Kernel{false, 8, 4, 2}));
+    EXPECT_EQ(stored_winner()->time_us, 100);
+  }
+}
+
+TEST_F(Tune, StartsFromTheWinnersOfNearbyShapesOnOtherDevices) {
+  engine_with(database, script, "a100").tune(job(128), {});
+  EXPECT_EQ(tune({.trials = 2}).winner->variant.config, fastest_config);
+}
+
+TEST_F(Tune, CompilesWhatIsMissingOnceAndGoesOnPastCompileErrors) {
+  database = db::Database::in_memory();
+  const Job next = job(65);
+  const Result result = engine_with(database, script).tune(job(64, 13), {.trials = 6}, {}, &next.problem);
+  EXPECT_GE(result.failures, 1U);
+  EXPECT_EQ(script.measured.size(), 6 - result.failures);
+  EXPECT_THAT(database.binary(result.winner->source_hash, result.winner->variant.compiler)->image,
+              testing::StartsWith("\177ELF"));
+}
+
+TEST_F(Tune, WithoutAGpuPredictsWhatCompilesAndNeverReplacesAMeasurement) {
+  const Result predicted = predict_only();
+  EXPECT_EQ(predicted.origin(), Origin::predicted);
+  EXPECT_EQ(predicted.winner->variant.config, "tile=3 stages=2 split=1");
+  EXPECT_EQ(stored_winner()->time_us, std::nullopt);
+  EXPECT_THAT(predict_only(job(64, 13)).winner->variant.config, testing::Not(HasSubstr("tile=3")));
+
+  const Result measured = tune();
+  EXPECT_EQ(predict_only().winner, measured.winner);
+  EXPECT_EQ(stored_winner(), measured.winner);
+}
+
+TEST_F(Tune, BenchTimesAfresh) {
+  EXPECT_EQ(engine_with(database, script).bench(job().problem).origin, Origin::predicted);
+  tune();
+  special(fastest, {.time_us = 120});
+  const Benchmark benchmark = engine_with(database, script).bench(job().problem);
+  EXPECT_EQ(benchmark.origin, Origin::measured);
+  EXPECT_EQ(benchmark.comparison, (db::Comparison{"cuBLAS", 120, 150}));
+  EXPECT_EQ(stored_winner()->comparison, benchmark.comparison);
+  special(fastest, {.status = Status::wrong_result});
+  EXPECT_THROW(engine_with(database, script).bench(job().problem), Error);
+}
+
+TEST_F(Tune, RefusesBadOptions) {
+  for (const TuneOptions& options :
+       {TuneOptions{.budget_s = 0}, {.trials = 0}, {.strategy = "best"}, {.family = "x*"}}) {
+    EXPECT_THROW(tune(options), Error);
+  }
+}
+
+TEST(Blueprint, IsMadeOnlyFromAConfigThatFits) {
+  const Problem problem = job().problem;
+  const auto make = [&](const char* family, const char* config) {
+    return adapt(problem, preset("h100"), {family, config}, registry());
+  };
+  EXPECT_EQ(make(main_family, "split=2 tile=1 stages=1")->config, "tile=1 stages=1 split=2");
+  EXPECT_FALSE(make(main_family, "tile=9 stages=1 split=1"));
+  EXPECT_FALSE(make("gemm/gone", fastest_config));
+}
+
+}  // namespace
+}  // namespace tiletune::engine::scripted

@@ -1,0 +1,212 @@
+// `tiletune-mpi tune`. Only rank 0 reads the command line, the workload and the database, and only it prints.
+// It talks to each other rank in this order: a Briefing goes out, a Roll comes back, the Target to tune for goes out,
+// and then Reports come back and Assignments go out until there is none. Any "nothing" that goes out ends that rank.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <future>
+#include <thread>
+
+#include "support/error.hpp"
+#include "tuner/cli/machine.hpp"
+#include "tuner/cli/output.hpp"
+#include "tuner/cli/progress.hpp"
+#include "tuner/cli/tune.hpp"
+#include "tuner/cluster/dispatcher.hpp"
+#include "tuner/cluster/mpi/world.hpp"
+
+namespace tiletune::cluster {
+namespace {
+
+/// The TuneOptions, less what cannot travel.
+struct Briefing {
+  bool use_gpu = true;
+  std::optional<double> budget_s;
+  std::optional<std::size_t> trials;
+  std::string strategy;
+  std::uint64_t seed = 0;
+  bool force = false;
+  std::string family;
+};
+
+/// A rank's GPU, or why it has none.
+struct Roll {
+  std::optional<Target> gpu;
+  std::string why_none;
+  std::vector<std::string> warnings;
+};
+
+/// The tuning that every rank does, rank 0 included.
+class Member {
+ public:
+  Member(const World& world, Briefing briefing) : world_(world), briefing_(std::move(briefing)) {
+    if (!briefing_.use_gpu) return;
+    const measure::Devices found = measure::discover_devices();
+    roll_ = {.why_none = found.why_none, .warnings = found.warnings};
+    if (found.targets.empty()) return;
+    try {
+      worker_ = measure::start_worker({.device = world.local_rank() % static_cast<int>(found.targets.size())});
+      roll_.gpu = worker_->target();
+    } catch (const Error& error) {
+      roll_.why_none = error.what();
+    }
+  }
+
+  [[nodiscard]] const Roll& roll() const { return roll_; }
+
+  void work_on(const Target& target, const std::function<std::optional<Assignment>(const Report&)>& ask) {
+    // A launcher may already have bound this rank to its share of the cores, or to less.
+    const int share = std::max(1, static_cast<int>(std::thread::hardware_concurrency()) / world_.local_size());
+    const int compilers = std::min(share, compile::Pool().processes());
+    db::Database database = db::Database::in_memory();
+    engine::Engine engine(database, target, std::move(worker_), {.pool = {.processes = compilers}});
+    const engine::TuneOptions options{.budget_s = briefing_.budget_s,
+                                      .trials = briefing_.trials,
+                                      .strategy = briefing_.strategy,
+                                      .seed = briefing_.seed,
+                                      .force = briefing_.force,
+                                      .family = briefing_.family,
+                                      .should_stop = cli::stop_requested};
+    work(engine, database, options, ask);
+  }
+
+ private:
+  const World& world_;
+  Briefing briefing_;
+  Roll roll_;
+  std::unique_ptr<measure::Worker> worker_;
+};
+
+void follow(const World& world) {
+  const auto briefing = world.receive<std::optional<Briefing>>(World::root);
+  if (!briefing) return;
+  cli::catch_stop_signals();
+  Member member(world, *briefing);
+  world.send(World::root, member.roll());
+  const auto target = world.receive<std::optional<Target>>(World::root);
+  if (!target) return;
+  member.work_on(*target, [&](const Report& report) {
+    world.send(World::root, report);
+    return world.receive<std::optional<Assignment>>(World::root);
+  });
+}
+
+/// What each rank tunes for. If any has a GPU, those without one get nothing; if none has, all predict.
+std::vector<std::optional<Target>> targets_for(const std::vector<Roll>& rolls, const cli::Common& common,
+                                               const db::Database& database) {
+  const bool measuring = std::ranges::any_of(rolls, [](const Roll& roll) { return roll.gpu.has_value(); });
+  if (!measuring) return {rolls.size(), cli::stand_in_target(common, database, rolls.front().why_none)};
+  std::vector<std::optional<Target>> targets;
+  for (const Roll& roll : rolls) {
+    for (const std::string& warning : roll.warnings)
+      cli::note(fmt::format("warning: rank {}: {}", targets.size(), warning));
+    if (!roll.gpu) cli::note(fmt::format("warning: rank {} tunes nothing: {}", targets.size(), roll.why_none));
+    targets.push_back(roll.gpu ? std::optional(cli::with_probed_rates(*roll.gpu, database)) : std::nullopt);
+  }
+  return targets;
+}
+
+/// Rank 0.
+class Leader {
+ public:
+  explicit Leader(const World& world) : world_(world) {}
+
+  cli::Exit tune(const cli::TuneFlags& flags, const cli::Common& common) {
+    const engine::TuneOptions options = cli::options_of(flags);
+    jobs_ = cli::stated_jobs(flags, common);
+    if (!common.target.empty()) preset(common.target);
+    db::Database database(cli::database_path(common), db::Access::write);
+    database.atomically([] {});
+
+    const Briefing briefing{common.target.empty(), options.budget_s, options.trials, options.strategy,
+                            options.seed,          options.force,    options.family};
+    brief(briefing);
+    cli::catch_stop_signals();
+    Member member(world_, briefing);
+    std::vector<Roll> rolls{member.roll()};
+    for (int rank = 1; rank < world_.size(); ++rank) rolls.push_back(world_.receive<Roll>(rank));
+    const std::vector<std::optional<Target>> targets = targets_for(rolls, common, database);
+    const Target& first = **std::ranges::find_if(targets, [](const auto& target) { return target.has_value(); });
+    jobs_ = cli::final_jobs(std::move(jobs_), flags, common, database, first);
+
+    Dispatcher dispatcher(database, jobs_, options, std::bind_front(&Leader::note_outcome, this));
+    dispatch(dispatcher, member, targets);
+    std::vector<cli::ResultRow> rows;
+    for (const auto& [position, row] : rows_) rows.push_back(row);
+    return cli::conclude(rows, common, !dispatcher.is_complete());
+  }
+
+  /// Lets the other ranks go, whatever became of `tune`.
+  void dismiss(int status) {
+    if (stage_ == Stage::alone)
+      brief(std::nullopt);
+    else if (stage_ == Stage::together)
+      world_.abort(status);
+  }
+
+ private:
+  enum class Stage { alone, together, done };
+
+  void brief(const std::optional<Briefing>& briefing) {
+    stage_ = Stage::together;
+    for (int rank = 1; rank < world_.size(); ++rank) world_.send(rank, briefing);
+  }
+
+  void dispatch(Dispatcher& dispatcher, Member& member, const std::vector<std::optional<Target>>& targets) {
+    int working = 0;
+    for (int rank = 1; rank < world_.size(); ++rank) {
+      world_.send(rank, targets[rank]);
+      working += targets[rank] ? 1 : 0;
+    }
+    auto own_work = std::async(std::launch::async, [&] {
+      if (targets.front()) member.work_on(*targets.front(), std::bind_front(&Dispatcher::answer, &dispatcher));
+    });
+    while (working > 0) {
+      const int rank = world_.next_sender();
+      const std::optional<Assignment> assignment = dispatcher.answer(world_.receive<Report>(rank));
+      world_.send(rank, assignment);
+      working -= assignment ? 0 : 1;
+    }
+    stage_ = Stage::done;
+    own_work.get();
+  }
+
+  void note_outcome(const engine::Outcome& outcome, const Target& target) {
+    rows_.emplace(std::pair(outcome.job, target.key()), cli::row_of(jobs_[outcome.job], outcome, target.key()));
+    cli::note(fmt::format("[{}] {}", rows_.size(), cli::outcome_text(jobs_[outcome.job], outcome)));
+  }
+
+  const World& world_;
+  Stage stage_ = Stage::alone;
+  std::vector<engine::Job> jobs_;
+  std::map<std::pair<std::size_t, std::string>, cli::ResultRow> rows_;  ///< By job and device key.
+};
+
+int lead(const World& world, int argc, const char* const* argv) {
+  static Leader leader(world);  // A command is declared by a plain function, which can capture nothing.
+  const cli::CommandEntry tune{
+      "tune", "Share the problems among the ranks, and store their winners", [](cli::Command& command) {
+        auto& flags = command.make<cli::TuneFlags>();
+        cli::declare_tune_flags(command, flags);
+        command.on_run([&flags](const cli::Common& common) { return leader.tune(flags, common); });
+      }};
+  const int status = cli::run_program("tiletune-mpi", {&tune, 1}, argc, argv);
+  leader.dismiss(status);
+  return status;
+}
+
+}  // namespace
+}  // namespace tiletune::cluster
+
+int main(int argc, char** argv) {
+  using namespace tiletune;
+  const cluster::World world;
+  try {
+    if (world.rank() == cluster::World::root) return cluster::lead(world, argc, argv);
+    cluster::follow(world);
+    return 0;
+  } catch (const std::exception& error) {
+    cli::note(fmt::format("tiletune-mpi: rank {}: {}", world.rank(), error.what()));
+    world.abort(1);
+  }
+}
