@@ -1,0 +1,39 @@
+#include "support/names.hpp"
+#include "tests/gpu/family_check.hpp"
+#include "tests/kernel_templates/gemm/cases.hpp"
+
+namespace tiletune::gemm {
+namespace {
+
+struct Arithmetic {
+  const char* family;
+  Type type;
+  Math math = Math::exact;
+};
+
+class GemmOnGpu : public testing::TestWithParam<Arithmetic> {};
+
+TEST_P(GemmOnGpu, MatchesTheReference) {
+  TILETUNE_NEEDS_GPU();
+  const auto [family, type, math] = GetParam();
+  EXPECT_TRUE(
+      gpu::check_family(std::string("gemm/") + family, awkward_and_large_gemms(type, math), static_cast<int>(type)));
+}
+
+INSTANTIATE_TEST_SUITE_P(, GemmOnGpu,
+                         testing::Values(Arithmetic{"wgmma", Type::bf16}, Arithmetic{"wgmma", Type::f16},
+                                         Arithmetic{"wgmma", Type::f32, Math::tf32},
+                                         Arithmetic{"wgmma", Type::f32, Math::split}, Arithmetic{"skinny", Type::bf16},
+                                         Arithmetic{"skinny", Type::f32, Math::tf32}, Arithmetic{"mma", Type::bf16},
+                                         Arithmetic{"mma", Type::f16}, Arithmetic{"mma", Type::f32, Math::tf32},
+                                         Arithmetic{"mma", Type::f64}, Arithmetic{"simt", Type::f16},
+                                         Arithmetic{"simt", Type::f32}, Arithmetic{"simt", Type::f64},
+                                         Arithmetic{"small", Type::bf16}, Arithmetic{"small", Type::f32},
+                                         Arithmetic{"small", Type::f64}),
+                         [](const auto& parameter) {
+                           return std::string(parameter.param.family) + "_" + label(parameter.param.type) + "_" +
+                                  label(parameter.param.math);
+                         });
+
+}  // namespace
+}  // namespace tiletune::gemm
