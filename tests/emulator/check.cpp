@@ -1,18 +1,15 @@
 #include "tests/emulator/check.hpp"
 
 #include <algorithm>
-#include <set>
+#include <array>
 #include <string>
 
 #include "support/error.hpp"
 #include "tests/emulator/comparisons.hpp"
-#include "tests/emulator/emulator.hpp"
+#include "tests/sampling/configs.hpp"
 
 namespace tiletune::emulator {
 namespace {
-
-/// Large enough to hold every value of an axis that is not a rarity.
-constexpr std::size_t sampled_configs = 3000;
 
 void require_shared_memory_fits(const Plan& plan, const Target& target) {
   std::vector<Launch> launches = plan.setup;
@@ -33,40 +30,33 @@ Subject::Subject(std::string_view family, const Spec& spec, std::string_view tar
 }
 
 std::vector<search::Config> Subject::random_configs(std::size_t count, std::uint64_t seed) const {
-  std::vector<search::Config> configs = space().configs(std::max(count, std::size_t{64}), seed);
-  search::Random(seed).shuffle(configs);
-  configs.resize(std::min(count, configs.size()));
-  return configs;
+  return is_served() ? test::random_configs(space(), count, seed) : std::vector<search::Config>{};
 }
 
 std::vector<search::Config> Subject::covering_configs(std::uint64_t seed) const {
-  const std::vector<search::Config> candidates = random_configs(sampled_configs, seed);
-  std::set<std::pair<std::size_t, int>> covered;
-  const auto news_in = [&](const search::Config& config) {
-    int news = 0;
-    for (std::size_t axis = 0; axis < space().axes().size(); ++axis)
-      news += !covered.contains({axis, config.index[axis]});
-    return news;
-  };
-  std::vector<search::Config> chosen;
-  while (!candidates.empty()) {
-    const search::Config best = std::ranges::max(candidates, {}, news_in);
-    if (news_in(best) == 0) break;
-    for (std::size_t axis = 0; axis < space().axes().size(); ++axis) covered.emplace(axis, best.index[axis]);
-    chosen.push_back(best);
-  }
-  return chosen;
+  return test::covering_configs(std::array{&space()}, seed).front();
+}
+
+Emulator Subject::load(const search::Config& config, const Plan& plan, std::uint64_t seed) const {
+  if (const auto reason = space().violation(config)) throw failure("the config is not valid: " + std::string(*reason));
+  require_shared_memory_fits(plan, target_);
+  std::string scope = "tiletune::" + name_;
+  scope.replace(scope.find('/'), 1, "::");
+  return {compile(family_->source(config), scope, plan), seed};
+}
+
+void Subject::call(const search::Config& config, const StencilArguments& arguments) const {
+  const Plan plan = family_->plan(config);
+  Emulator emulator = load(config, plan, 0);
+  const launch::Call call = launch::call_of(problem_.signature, arguments);
+  run_guarded(plan, problem_.signature, call, launch::schedule(plan, call.steps), {}, emulator);
+  launch::swap_fields(problem_.signature, arguments);
 }
 
 testing::AssertionResult Subject::check(const search::Config& config, std::uint64_t seed) const {
   const std::string fault = isolated([&] {
-    if (const auto reason = space().violation(config))
-      throw failure("the config is not valid: " + std::string(*reason));
     const Plan plan = family_->plan(config);
-    require_shared_memory_fits(plan, target_);
-    std::string scope = "tiletune::" + name_;
-    scope.replace(scope.find('/'), 1, "::");
-    Emulator emulator(compile(family_->source(config), scope, plan), seed);
+    Emulator emulator = load(config, plan, seed);
     search::Random random(seed);
     (problem_.grid ? compare_stencil : compare_gemm)(problem_, plan, emulator, random);
   });

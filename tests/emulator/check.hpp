@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernel_templates/family.hpp"
+#include "tests/emulator/emulator.hpp"
 
 namespace tiletune::emulator {
 
@@ -17,7 +18,7 @@ class Subject {
  public:
   Subject(std::string_view family, const Spec& spec, std::string_view target = "h100");
 
-  /// False if the family does not serve the problem. Nothing else may then be asked.
+  /// False if the family does not serve the problem. It then has no random configs, and no space.
   [[nodiscard]] bool is_served() const { return family_ != nullptr; }
   [[nodiscard]] const search::Space& space() const { return family_->space(); }
 
@@ -37,7 +38,12 @@ class Subject {
     return check(space().parse(config), seed);
   }
 
+  /// Calls a stencil's kernel on host memory, as an application would. Use it within `isolated`.
+  void call(const search::Config& config, const StencilArguments& arguments) const;
+
  private:
+  [[nodiscard]] Emulator load(const search::Config& config, const Plan& plan, std::uint64_t seed) const;
+
   std::string name_;
   Problem problem_;
   Target target_;

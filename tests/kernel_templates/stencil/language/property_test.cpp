@@ -83,6 +83,52 @@ TEST(StencilProperties, APeriodicGridHasNoSpecialPlace) {
   }
 }
 
+/// Updates the cells from `first` on of whole arrays, as a sub-range whose neighbours are its halo.
+void advance_part(Stencil part, const Grid& whole, std::int64_t first, Arrays<double>& arrays, Arrays<double>& spares) {
+  part.strides.assign(whole.strides.begin() + whole.first_axis(), whole.strides.end());
+  part.boundary.front() = Boundary::halo;
+  const Problem problem = problem_of(part);
+  std::vector<Buffers> buffers;
+  for (const NamedField& field : whole.program.fields) {
+    buffers.push_back({&arrays[field.name][first], &spares[field.name][first], whole.strides});
+  }
+  std::vector<double> params;
+  for (const auto& [name, value] : part.params) params.push_back(value);
+  advance(*problem.grid, buffers, params, 1);
+}
+
+TEST(StencilProperties, HaloSubRangesTogetherEqualTheWhole) {
+  for (std::uint64_t seed = 0; seed < seed_count; ++seed) {
+    Stencil stencil = emulator::random_stencil(seed, {.boundaries = {Boundary::clamp},
+                                                      .cells = 300,
+                                                      .steps = 1,
+                                                      .stages = false,
+                                                      .previous = false,
+                                                      .outputs = false});
+    stencil = {.shape = stencil.shape,
+               .type = Type::f64,
+               .boundary = stencil.boundary,
+               .params = stencil.params,
+               .update = stencil.update,
+               .alignment = 8};
+    const std::int64_t rows = stencil.shape.front() + 1, cut = 1 + static_cast<std::int64_t>(seed) % (rows - 1);
+    stencil.shape.front() = rows + 2 * max_radius;
+    const auto whole = problem_of(stencil).grid;
+    const std::int64_t pitch = whole->strides[whole->first_axis()];
+    Arrays<double> arrays = random_arrays(stencil, seed), spares = arrays, expected = evaluated(stencil, arrays);
+
+    for (const auto& [first, count] : {std::pair(cut, rows - cut), std::pair(0L, cut)}) {
+      stencil.shape.front() = count;
+      advance_part(stencil, *whole, (max_radius + first) * pitch, arrays, spares);
+    }
+    for (auto& [name, values] : expected) {
+      std::copy_n(arrays[name].begin(), max_radius * pitch, values.begin());
+      std::copy_n(arrays[name].rbegin(), max_radius * pitch, values.rbegin());
+    }
+    EXPECT_TRUE(spares == expected) << "seed " << seed;
+  }
+}
+
 TEST(StencilProperties, ADamagedUpdateIsAcceptedOrExplained) {
   const std::string letters = "uv.[](),;=<>!&|?:+-*/#\n\r 019e\x80\xff";
   search::Random random(0);
