@@ -65,7 +65,10 @@ def compare(tokens: int, weights: list[torch.Tensor], tuner: tiletune.Tuner) -> 
 
     block(tuning_linear, x, weights)
     exact = block(torch_linear, x.float(), [weight.float() for weight in weights])
-    eager = [lambda: block(torch_linear, x, weights), lambda: block(tiletune_linear, x, weights)]
+    eager: list[Callable[[], torch.Tensor]] = [
+        lambda: block(torch_linear, x, weights),
+        lambda: block(tiletune_linear, x, weights),
+    ]
     for mode in ("eager", "graph"):
         runs = eager if mode == "eager" else [graphed(run) for run in eager]
         torch_error, error = (float((run() - exact).norm() / exact.norm()) for run in runs)

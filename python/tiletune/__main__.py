@@ -13,7 +13,7 @@ def main() -> NoReturn:
     # Python ignores these two, and a program that it executes would inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
-    program = Path(_native.__file__).with_name("tiletune")
+    program = str(Path(_native.__file__).with_name("tiletune"))
     os.execv(program, [program, *sys.argv[1:]])
 
 

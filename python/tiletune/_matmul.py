@@ -107,7 +107,7 @@ def _prepare(tuner: Tuner, tune: bool, library: Library, key: tuple[Any, ...]) -
     if request.out_dtype is not None:
         request = request._replace(out_dtype=library.dtype(request.out_dtype))
     product = product_of(request)
-    kernel = product.gemm and tuner._native.gemm(product.gemm, library.stream(request.a[3]), tune)
+    kernel = tuner._native.gemm(product.gemm, library.stream(request.a[3]), tune) if product.gemm else None
     call = _Call(product, kernel, kernel.workspace_bytes if kernel else 0)
     tuner._remember(key, call, kernel)
     return call

@@ -1,5 +1,5 @@
 tiletune_library(cli FOLDERS . explain report
-                LINKS tiletune_engine tiletune_workload CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt)
+                LINKS tiletune_codegen tiletune_engine tiletune_workload CLI11::CLI11 nlohmann_json::nlohmann_json fmt::fmt)
 
 tiletune_program(tiletune FOLDERS main LINKS tiletune_cli)
 add_dependencies(tiletune tiletune-worker)

@@ -13,6 +13,7 @@ void declare_show(Command& command);
 void declare_explain(Command& command);
 void declare_report(Command& command);
 void declare_replay(Command& command);
+void declare_export(Command& command);
 void declare_db(Command& command);
 
 inline constexpr auto commands = std::to_array<CommandEntry>({
@@ -22,6 +23,7 @@ inline constexpr auto commands = std::to_array<CommandEntry>({
     {"explain", "Say why a winner wins", declare_explain},
     {"report", "Write the results as one HTML page", declare_report},
     {"replay", "Score a search strategy on a recorded space", declare_replay},
+    {"export", "Write C++ sources with the kernels built in", declare_export},
     {"db", "Look after the database", declare_db},
 });
 

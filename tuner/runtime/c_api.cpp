@@ -182,32 +182,32 @@ const Kind& kernel_as(const tiletune_kernel* kernel) {
 
 }  // namespace
 
-// Functions with C linkage are the same functions in whichever namespace they are defined.
+// With C linkage these are the functions of the header, though in a namespace they do not inherit its visibility.
 extern "C" {
 
-const char* tiletune_version(void) { return version(); }
+TILETUNE_C_API const char* tiletune_version(void) { return version(); }
 
-const char* tiletune_last_error(void) { return last_error; }
+TILETUNE_C_API const char* tiletune_last_error(void) { return last_error; }
 
-tiletune_status tiletune_tuner_create(const tiletune_options* options, tiletune_tuner** tuner) {
+TILETUNE_C_API tiletune_status tiletune_tuner_create(const tiletune_options* options, tiletune_tuner** tuner) {
   return guarded([&] {
     *required(tuner, "tuner") = nullptr;
     *tuner = new tiletune_tuner{Tuner(options == nullptr ? TunerOptions{} : options_of(checked(options, "options")))};
   });
 }
 
-void tiletune_tuner_destroy(tiletune_tuner* tuner) { delete tuner; }
+TILETUNE_C_API void tiletune_tuner_destroy(tiletune_tuner* tuner) { delete tuner; }
 
-tiletune_status tiletune_best_gemm(const tiletune_tuner* tuner, const tiletune_gemm* gemm, CUstream_st* stream,
-                                   tiletune_kernel** kernel) {
+TILETUNE_C_API tiletune_status tiletune_best_gemm(const tiletune_tuner* tuner, const tiletune_gemm* gemm,
+                                                  CUstream_st* stream, tiletune_kernel** kernel) {
   return guarded([&] {
     *required(kernel, "kernel") = nullptr;
     *kernel = new tiletune_kernel{required(tuner, "tuner")->tuner.best(gemm_of(checked(gemm, "gemm")), stream)};
   });
 }
 
-tiletune_status tiletune_best_stencil(const tiletune_tuner* tuner, const tiletune_stencil* stencil, CUstream_st* stream,
-                                      tiletune_kernel** kernel) {
+TILETUNE_C_API tiletune_status tiletune_best_stencil(const tiletune_tuner* tuner, const tiletune_stencil* stencil,
+                                                     CUstream_st* stream, tiletune_kernel** kernel) {
   return guarded([&] {
     *required(kernel, "kernel") = nullptr;
     const Stencil problem = stencil_of(checked(stencil, "stencil"));
@@ -215,23 +215,24 @@ tiletune_status tiletune_best_stencil(const tiletune_tuner* tuner, const tiletun
   });
 }
 
-void tiletune_kernel_destroy(tiletune_kernel* kernel) { delete kernel; }
+TILETUNE_C_API void tiletune_kernel_destroy(tiletune_kernel* kernel) { delete kernel; }
 
-tiletune_status tiletune_kernel_origin(const tiletune_kernel* kernel, int* origin) {
+TILETUNE_C_API tiletune_status tiletune_kernel_origin(const tiletune_kernel* kernel, int* origin) {
   return guarded([&] { *required(origin, "origin") = static_cast<int>(common_part(kernel).origin()); });
 }
 
-tiletune_status tiletune_kernel_workspace_bytes(const tiletune_kernel* kernel, size_t* bytes) {
+TILETUNE_C_API tiletune_status tiletune_kernel_workspace_bytes(const tiletune_kernel* kernel, size_t* bytes) {
   return guarded([&] { *required(bytes, "bytes") = common_part(kernel).workspace_bytes(); });
 }
 
-tiletune_status tiletune_launch_gemm(const tiletune_kernel* kernel, const tiletune_gemm_arguments* arguments,
-                                     CUstream_st* stream) {
+TILETUNE_C_API tiletune_status tiletune_launch_gemm(const tiletune_kernel* kernel,
+                                                    const tiletune_gemm_arguments* arguments, CUstream_st* stream) {
   return guarded([&] { kernel_as<GemmKernel>(kernel)(arguments_of(checked(arguments, "gemm_arguments")), stream); });
 }
 
-tiletune_status tiletune_launch_stencil(const tiletune_kernel* kernel, const tiletune_stencil_arguments* arguments,
-                                        CUstream_st* stream) {
+TILETUNE_C_API tiletune_status tiletune_launch_stencil(const tiletune_kernel* kernel,
+                                                       const tiletune_stencil_arguments* arguments,
+                                                       CUstream_st* stream) {
   return guarded([&] {
     const auto& stencil = kernel_as<StencilKernel>(kernel);
     with_arguments(checked(arguments, "stencil_arguments"), kernel->rank,
@@ -239,7 +240,8 @@ tiletune_status tiletune_launch_stencil(const tiletune_kernel* kernel, const til
   });
 }
 
-tiletune_status tiletune_evaluate(const tiletune_stencil* stencil, const tiletune_stencil_arguments* arguments) {
+TILETUNE_C_API tiletune_status tiletune_evaluate(const tiletune_stencil* stencil,
+                                                 const tiletune_stencil_arguments* arguments) {
   return guarded([&] {
     const Stencil problem = stencil_of(checked(stencil, "stencil"));
     with_arguments(checked(arguments, "stencil_arguments"), problem.shape.size(),

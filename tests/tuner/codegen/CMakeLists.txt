@@ -1,0 +1,1 @@
+tiletune_test(codegen LINKS tiletune_codegen)

@@ -1,0 +1,1 @@
+tiletune_test(runtime LINKS tiletune_runtime tiletune_stub_driver Eigen3::Eigen)

@@ -1,0 +1,97 @@
+#include <array>
+
+#include "tests/tuner/runtime/fixture.hpp"
+#include "tiletune/tiletune.h"
+
+namespace tiletune::runtime {
+namespace {
+
+using testing::HasSubstr;
+using CApi = WithDatabase;
+
+TEST_F(CApi, StatesTheSameGemmAsCpp) {
+  store_winner(Gemm{.m = {9, 16},
+                    .n = 96,
+                    .k = 64,
+                    .type = Type::bf16,
+                    .layout = Layout::rcr,
+                    .out_type = Type::f32,
+                    .batch = 2,
+                    .lda = 72,
+                    .stride_a = 2048,
+                    .stride_b = 0,
+                    .stride_d = 2048,
+                    .bias = true,
+                    .activation = Activation::gelu});
+  tiletune_gemm gemm = tiletune_default_gemm();
+  gemm.min_m = 9, gemm.m = 16, gemm.n = 96, gemm.k = 64, gemm.batch = 2;
+  gemm.type = TILETUNE_BF16, gemm.layout = TILETUNE_RCR, gemm.out_type = TILETUNE_F32;
+  gemm.lda = 72, gemm.stride_a = 2048, gemm.stride_b = 0, gemm.stride_d = 2048;
+  gemm.bias = 1, gemm.activation = TILETUNE_ACTIVATION_GELU;
+
+  tiletune_options c_options = tiletune_default_options();
+  c_options.database = path.c_str();
+  c_options.on_miss = TILETUNE_MISS_FAIL;
+  tiletune_tuner* tuner = nullptr;
+  tiletune_kernel* kernel = nullptr;
+  ASSERT_EQ(tiletune_tuner_create(&c_options, &tuner), TILETUNE_OK) << tiletune_last_error();
+  ASSERT_EQ(tiletune_best_gemm(tuner, &gemm, nullptr, &kernel), TILETUNE_OK) << tiletune_last_error();
+  tiletune_kernel* missing = kernel;
+  gemm.n = 88;
+  EXPECT_EQ(tiletune_best_gemm(tuner, &gemm, nullptr, &missing), TILETUNE_FAILED);
+  EXPECT_EQ(missing, nullptr);
+  tiletune_tuner_destroy(tuner);
+
+  int origin = -1;
+  EXPECT_EQ(tiletune_kernel_origin(kernel, &origin), TILETUNE_OK);
+  EXPECT_EQ(origin, TILETUNE_ORIGIN_MEASURED);
+  tiletune_gemm_arguments arguments = tiletune_default_gemm_arguments();
+  arguments.a = made_up_address(0), arguments.b = made_up_address(1), arguments.d = made_up_address(2);
+  arguments.size = 12;
+  EXPECT_EQ(tiletune_launch_gemm(kernel, &arguments, nullptr), TILETUNE_BAD_INPUT);
+  EXPECT_THAT(tiletune_last_error(), HasSubstr("bias"));
+  arguments.bias = made_up_address(3);
+  EXPECT_EQ(tiletune_launch_gemm(kernel, &arguments, nullptr), TILETUNE_OK) << tiletune_last_error();
+  EXPECT_FALSE(stub::take_launches().empty());
+
+  const tiletune_stencil_arguments of_a_stencil = tiletune_default_stencil_arguments();
+  EXPECT_EQ(tiletune_launch_stencil(kernel, &of_a_stencil, nullptr), TILETUNE_BAD_INPUT);
+  tiletune_kernel_destroy(kernel);
+}
+
+TEST_F(CApi, EvaluatesAStencilAndHandsBackTheSwappedBuffers) {
+  const tiletune_param fallback{"a", 100}, given{"a", 2};
+  tiletune_stencil stencil = tiletune_default_stencil();
+  stencil.update = "u.next = a * u[1]";
+  stencil.rank = 1, stencil.shape[0] = 4, stencil.boundary[0] = TILETUNE_BOUNDARY_PERIODIC;
+  stencil.params = &fallback, stencil.param_count = 1;
+
+  alignas(16) std::array<float, 4> current{1, 2, 3, 4}, spare{};
+  tiletune_field u{"u", current.data(), spare.data(), nullptr};
+  tiletune_stencil_arguments arguments = tiletune_default_stencil_arguments();
+  arguments.fields = &u, arguments.field_count = 1, arguments.params = &given, arguments.param_count = 1;
+  ASSERT_EQ(tiletune_evaluate(&stencil, &arguments), TILETUNE_OK) << tiletune_last_error();
+  EXPECT_EQ(u.current, spare.data());
+  EXPECT_THAT(spare, testing::ElementsAre(4, 6, 8, 2));
+}
+
+TEST_F(CApi, TurnsMistakesIntoStatusCodes) {
+  const tiletune_stencil_arguments arguments = tiletune_default_stencil_arguments();
+  const auto refusal = [&](void (*spoil)(tiletune_stencil&)) -> std::string {
+    tiletune_stencil stencil = tiletune_default_stencil();
+    stencil.update = "u.next = u", stencil.rank = 1, stencil.shape[0] = 4;
+    spoil(stencil);
+    return tiletune_evaluate(&stencil, &arguments) == TILETUNE_BAD_INPUT ? tiletune_last_error() : "not refused";
+  };
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.struct_size = 0; }), HasSubstr("tiletune_default_stencil()"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.rank = 4; }), HasSubstr("rank is 4"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.type = 9; }), HasSubstr("9 is no type"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.update = nullptr; }), HasSubstr("update is null"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.param_count = 1; }), HasSubstr("params is null"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.update = "u.next = ("; }), HasSubstr("line 1"));
+  EXPECT_EQ(tiletune_tuner_create(nullptr, nullptr), TILETUNE_BAD_INPUT);
+  EXPECT_EQ(tiletune_launch_gemm(nullptr, nullptr, nullptr), TILETUNE_BAD_INPUT);
+}
+
+}  // namespace
+}  // namespace tiletune::runtime

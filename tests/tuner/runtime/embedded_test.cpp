@@ -1,0 +1,46 @@
+#include "tiletune/embedded.hpp"
+
+#include "tests/tuner/runtime/fixture.hpp"
+#include "tuner/launch/codec.hpp"
+
+namespace tiletune::runtime {
+namespace {
+
+class Embedded : public WithDatabase {
+ protected:
+  embedded::Variant variant(std::string_view device_key, std::int64_t size, std::string_view cubin) {
+    return {device_key, 90, Extent(size), cubin, signature_, plan_};
+  }
+
+  static std::string image_for(const embedded::Function& function, int device, std::int64_t size) {
+    stub::use_device(device);
+    GemmArguments arguments = made_up_arguments();
+    arguments.size = size;
+    const std::string error = error_of([&] { function(arguments, nullptr); });
+    return error == "no error" ? stub::take_launches().at(0).image : error;
+  }
+
+  const std::string h100 = preset("h100").key(), h200 = preset("h200").key();
+
+ private:
+  std::string signature_ = launch::to_bytes(problems_of(Gemm{.m = 8, .n = 8, .k = 8}).front().signature);
+  std::string plan_ = launch::to_bytes(Plan{.passes = {{.launches = {{.entry = "gemm", .argument = {0}}}}}});
+};
+
+TEST_F(Embedded, PicksByDeviceAndSize) {
+  const embedded::Function function(
+      "qkv", {variant(h100, 1, "one"), variant(h200, 1, "one on h200"), variant(h100, 16, "sixteen")});
+  EXPECT_EQ(image_for(function, 0, 1), "one");
+  EXPECT_EQ(image_for(function, 0, 16), "sixteen");
+  EXPECT_EQ(image_for(function, 1, 1), "one on h200");
+  EXPECT_EQ(image_for(function, 0, 8), "qkv: no kernel serves size 8; give 1 or 16");
+}
+
+TEST_F(Embedded, RunsOnAnotherGpuOfTheArchitectureAndNoOther) {
+  const embedded::Function function("qkv", {variant(h100, 1, "one")});
+  EXPECT_EQ(image_for(function, 1, 1), "one");
+  EXPECT_THAT(image_for(function, 2, 1), testing::HasSubstr("built for sm_90, but the t4 is sm_75"));
+}
+
+}  // namespace
+}  // namespace tiletune::runtime

@@ -1,0 +1,120 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "db/winners_text.hpp"
+#include "support/error.hpp"
+#include "support/names.hpp"
+#include "tuner/cli/commands.hpp"
+#include "tuner/cli/machine.hpp"
+#include "tuner/cli/output.hpp"
+#include "tuner/cli/problems.hpp"
+#include "tuner/codegen/cpp_text.hpp"
+#include "tuner/codegen/kernels.hpp"
+#include "tuner/runtime/choice.hpp"
+
+namespace tiletune::cli {
+namespace {
+
+struct ExportFlags {
+  WorkloadFlags workload;
+  std::string folder;
+  std::string name;
+  bool require_measured = false;
+};
+
+/// The name of the two files, which as an identifier is also the namespace.
+std::string library_name(const ExportFlags& flags) {
+  const std::filesystem::path workload = flags.workload.arguments.front();
+  if (flags.name.empty()) return codegen::identifier(workload.stem().string());
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c == '_' || c == '-' || c == '+' || c == '.';
+  };
+  if (!std::ranges::all_of(flags.name, is_plain)) {
+    throw bad_input(fmt::format("--name '{}' is no plain file name; use letters, digits and _", printable(flags.name)));
+  }
+  return flags.name;
+}
+
+/// The presets in a comma-separated list, each as the database knows it if it does.
+std::vector<Target> named_targets(const std::string& names, const db::Database& database) {
+  std::vector<Target> targets;
+  std::istringstream list(names);
+  for (std::string name; std::getline(list, name, ',');) {
+    const Target named = preset(name);
+    if (std::ranges::find(targets, named.key(), &Target::key) != targets.end()) continue;
+    targets.push_back(runtime::stored_target(database, named.key()).value_or(named));
+  }
+  return targets;
+}
+
+/// The local GPU plays no part, so that the same inputs give the same output anywhere.
+std::vector<Target> export_targets(const Common& common, std::span<const codegen::Function> functions,
+                                   const db::Database& database) {
+  if (!common.target.empty()) return named_targets(common.target, database);
+  std::vector<Target> targets = codegen::measured_targets(functions, database);
+  return targets.empty() ? named_targets("h100", database) : targets;
+}
+
+void print_exported(std::span<const codegen::Function> functions, const codegen::BuiltKernels& kernels, bool as_json) {
+  Json rows = Json::array();
+  Table table({"function", "problem", "device", "origin", "family"});
+  for (const codegen::Function& function : functions) {
+    for (const Problem* problem : function.problems()) {
+      for (const codegen::Built& built : kernels.at(problem->key)) {
+        table.add({function.identifier, summary(*problem), built.target.name, label(built.origin), built.family});
+        rows.push_back({{"name", function.name},
+                        {"function", function.identifier},
+                        {"key", problem->key},
+                        {"device", built.target.key()},
+                        {"origin", label(built.origin)},
+                        {"family", built.family},
+                        {"config", built.config}});
+      }
+    }
+  }
+  as_json ? print_json(rows) : print(table.text());
+}
+
+Exit export_kernels(const ExportFlags& flags, const Common& common) {
+  const std::vector<codegen::Function> functions = codegen::functions_of(read_specs(flags.workload, common));
+  const std::string name = library_name(flags);
+  const db::Database database = db::open_database_or_text(database_path(common));
+  const codegen::BuiltKernels kernels =
+      codegen::build_kernels(functions, export_targets(common, functions, database), database);
+
+  const std::vector<std::string> unmeasured = codegen::unmeasured(functions, kernels);
+  for (const std::string& line : unmeasured) note((flags.require_measured ? "" : "warning: ") + printable(line));
+  if (flags.require_measured && !unmeasured.empty()) {
+    throw failure(fmt::format("measurements are required, and {} would be predicted; tune the workload on each target",
+                              count_of(unmeasured.size(), "kernel")));
+  }
+
+  const codegen::Sources sources = codegen::emit(name, functions, kernels);
+  const std::filesystem::path folder = flags.folder;
+  std::error_code error;
+  if (std::filesystem::create_directories(folder, error); error) {
+    throw bad_input(fmt::format("cannot make the folder {}: {}; choose another", folder.string(), error.message()));
+  }
+  write_output(folder / (name + ".hpp"), sources.header, common);
+  write_output(folder / (name + ".cpp"), sources.source, common);
+  print_exported(functions, kernels, common.json);
+  return Exit::done;
+}
+
+}  // namespace
+
+void declare_export(Command& command) {
+  auto& flags = command.make<ExportFlags>();
+  command.option("-o,--output", "DIR", flags.folder, "Where NAME.hpp and NAME.cpp go", Command::Need::required);
+  command.option("--name", "NAME", flags.name, "Of the files and their namespace; by default the workload's");
+  command.flag("--require-measured", flags.require_measured, "Fail if any kernel would be predicted");
+  declare_workload_flags(command, flags.workload);
+  command.on_run([&flags](const Common& common) { return export_kernels(flags, common); });
+}
+
+}  // namespace tiletune::cli

@@ -1,0 +1,1 @@
+tiletune_library(codegen LINKS tiletune_runtime tiletune_workload fmt::fmt)
