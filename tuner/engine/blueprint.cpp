@@ -72,9 +72,8 @@ Blueprint blueprint(const FamilyEntry& entry, const Family& family, const search
 
 Blueprint blueprint(const Problem& problem, const Target& target, std::string_view family, std::string_view config,
                     Registry registry) {
-  const auto entry = std::ranges::find(registry, family, &FamilyEntry::name);
-  if (entry == registry.end()) throw unknown_family(family, registry);
-  const std::unique_ptr<Family> bound = entry->bind(problem, target);
+  const FamilyEntry& entry = family_named(family, registry);
+  const std::unique_ptr<Family> bound = entry.bind(problem, target);
   if (!bound) {
     throw bad_input(fmt::format("{} does not serve {} on {}; `tiletune show` lists the families that do", family,
                                 problem.key, target.name));
@@ -83,7 +82,7 @@ Blueprint blueprint(const Problem& problem, const Target& target, std::string_vi
   if (const auto reason = bound->space().violation(parsed)) {
     throw bad_input(fmt::format("the config is not valid for {}; choose one where {}", problem.key, *reason));
   }
-  return blueprint(*entry, *bound, parsed);
+  return blueprint(entry, *bound, parsed);
 }
 
 std::optional<Blueprint> adapt(const Problem& problem, const Target& target, const db::Variant& variant,
@@ -116,6 +115,12 @@ std::vector<Blueprint> predict(const Problem& problem, const Target& target, std
     }
   }
   return blueprints;
+}
+
+const FamilyEntry& family_named(std::string_view name, Registry registry) {
+  const auto entry = std::ranges::find(registry, name, &FamilyEntry::name);
+  if (entry == registry.end()) throw unknown_family(name, registry);
+  return *entry;
 }
 
 std::vector<FamilyEntry> families_matching(const std::string& glob, Registry registry) {

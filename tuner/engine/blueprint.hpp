@@ -42,6 +42,9 @@ std::optional<Blueprint> adapt(const Problem& problem, const Target& target, con
 std::vector<Blueprint> predict(const Problem& problem, const Target& target, std::size_t count,
                                Registry registry = families());
 
+/// Throws bad_input, with a suggestion.
+const FamilyEntry& family_named(std::string_view name, Registry registry = families());
+
 /// All of them if `glob` is empty. Throws bad_input, with a suggestion, if it matches none.
 std::vector<FamilyEntry> families_matching(const std::string& glob, Registry registry = families());
 
