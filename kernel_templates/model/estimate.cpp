@@ -47,7 +47,8 @@ Limit wave_time(const Target& target, const Demand& demand, double blocks, doubl
       {demand.flops * sm_share / sm_flops_per_us / busy, "arithmetic"},
       {demand.instructions * spill_factor * sm_share / issues_per_cycle / cycles_per_us / busy, "instruction issue"},
       {demand.shared_cycles * spill_factor * sm_share / cycles_per_us, "shared memory"},
-      {demand.l2_bytes * std::max(gpu_share / (rates.l2_gb_s * 1e3), sm_share / l2_bytes_per_sm_cycle / cycles_per_us),
+      {demand.l2_bytes * std::max(gpu_share / (rates.l2_gb_s * 1e3),
+                                  sm_share * demand.multicast / l2_bytes_per_sm_cycle / cycles_per_us),
        "L2"},
       {demand.dram_bytes * gpu_share / (rates.dram_gb_s * 1e3), "DRAM"},
       {batches * latency_us, "memory latency"},
@@ -76,7 +77,9 @@ Estimate predict(const Target& target, const Demand& demand) {
     return wave_time(target, estimate.demand, count, sms, estimate.spilled_registers);
   };
   const Limit full = full_waves > 0 ? wave(resident) : Limit{}, last = last_blocks > 0 ? wave(last_blocks) : Limit{};
-  const double busy_us = full_waves * full.time_us + last.time_us;
+  // Nothing hides the start of the first wave, nor the end of the last.
+  const double first_together = std::ceil(std::min(blocks, resident) / sms);
+  const double busy_us = full_waves * full.time_us + last.time_us + demand.block_latency_us * (1 - 1 / first_together);
   estimate.bound = demand.extra_us > busy_us ? "launch" : full_waves > 0 ? full.name : last.name;
   estimate.time_us = (busy_us + demand.extra_us) / demand.steps;
   return estimate;

@@ -20,6 +20,7 @@ struct Demand {
   double shared_cycles = 0;    ///< Of the shared-memory and L1 data path, conflicts included.
   double l2_bytes = 0;
   double dram_bytes = 0;
+  double multicast = 1;  ///< SMs that receive each byte read from L2, on average.
 
   double bytes_in_flight = 0;   ///< Of global loads, for each block.
   double warps_to_fill = 8;     ///< Resident warps on an SM that hide the latency of this code's instructions.

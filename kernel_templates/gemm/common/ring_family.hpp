@@ -28,9 +28,9 @@ class RingTemplate : public GemmTemplate<Geometry> {
   /// The stages that one block goes through in all.
   [[nodiscard]] virtual std::int64_t stages_used(const Geometry& g) const = 0;
 
-  /// Declares the depth of the ring, and how the launch meets its neighbours in the stream.
-  void ring_tunables() {
-    const std::vector<int> depths = {3, 4, 5, 6, 8, 12};
+  /// Declares the depth of the ring. A deeper one is never slower, unless it lets fewer blocks share an SM.
+  void stages_tunable() {
+    const std::vector<int> depths = {3, 4, 5, 6, 7, 8, 10, 12, 16};
     this->launch_tunable("stages", &Geometry::stages, depths, "tiles of A and B in shared memory");
     this->require("the stages fit in shared memory",
                   [this](const Geometry& g) { return g.shared_bytes() <= this->target().shared_bytes_per_block; });
@@ -43,12 +43,19 @@ class RingTemplate : public GemmTemplate<Geometry> {
                     g.stages = *(depth + 1);
                     return sharers_of_sm(g) < share;
                   });
-    this->early_launch_tunable();
-    this->launch_tunable("prefetch", &Geometry::prefetch, {0, 4, 16},
+  }
+
+  void prefetch_tunable() {
+    this->launch_tunable("prefetch", &Geometry::prefetch, {0, 16},
                          "steps brought into L2 while the previous kernel still runs");
-    this->require("a prefetch needs an early launch, room on the SM, and steps to fetch", [this](const Geometry& g) {
-      return g.prefetch == 0 || (g.early_launch && sharers_of_sm(g) > 1 && g.prefetch < 4 * stages_used(g));
-    });
+  }
+
+  /// 0, 1, 2 or 4: blocks whose shared memory fits on an SM.
+  [[nodiscard]] int sharers_of_sm(const Geometry& g) const {
+    const Target& gpu = this->target();
+    const int blocks =
+        gpu.shared_bytes_per_sm / (g.shared_bytes() + gpu.shared_bytes_per_sm - gpu.shared_bytes_per_block);
+    return blocks >= 4 ? 4 : std::min(blocks, 2);
   }
 
   [[nodiscard]] std::string prelude(const Geometry& g) const override {
@@ -88,19 +95,12 @@ class RingTemplate : public GemmTemplate<Geometry> {
     demand.unit = factor_type() == Type::f32 ? Unit::tensor_tf32 : Unit::tensor_16;
     demand.flops *= products;
     demand.shared_cycles = steps * (products * read_bytes + terms * stage.bytes() / 2.0) / 128;
-    demand.bytes_in_flight = (g.stages - terms) * demand.l2_bytes / std::max(1.0, steps * terms);
+    // A stage is away for about three times DRAM's latency: released, requested, queued behind others, and signalled.
+    demand.bytes_in_flight = (g.stages - terms) * demand.l2_bytes / std::max(1.0, steps * terms) / 3;
     demand.warps_to_fill = 4;
   }
 
  private:
-  /// 0, 1, 2 or 4: blocks whose shared memory fits on an SM.
-  [[nodiscard]] int sharers_of_sm(const Geometry& g) const {
-    const Target& gpu = this->target();
-    const int blocks =
-        gpu.shared_bytes_per_sm / (g.shared_bytes() + gpu.shared_bytes_per_sm - gpu.shared_bytes_per_block);
-    return blocks >= 4 ? 4 : std::min(blocks, 2);
-  }
-
   [[nodiscard]] Type factor_type() const { return static_cast<Type>(this->form().factor()); }
 
   [[nodiscard]] slot::TensorMap input_map(const Feed& feed, const Panel& panel) const {

@@ -22,10 +22,17 @@ class Skinny final : public RingTemplate<Geometry> {
     });
     split_tunable({0, 1, 2});
     require("k is divided only while SMs would idle",
-            [this](const Geometry& g) { return g.cluster_splits == 1 || blocks(g) <= 4 * this->target().sm_count; });
+            [this](const Geometry& g) { return g.cluster_splits == 1 || blocks(g) <= 2 * this->target().sm_count; });
     require("a further launch adds splits only for a k that is deep enough to pay for it",
             [this](const Geometry& g) { return g.split_to == 0 || (g.cluster_splits <= 2 && stages_used(g) >= 4); });
-    ring_tunables();
+    stages_tunable();
+    early_launch_tunable();
+    require("an early launch can do harm only where blocks share SMs",
+            [this](const Geometry& g) { return g.early_launch || sharers_of_sm(g) > 1; });
+    prefetch_tunable();
+    require("a prefetch needs an early launch, and room for the next kernel to wait", [this](const Geometry& g) {
+      return g.prefetch == 0 || (g.early_launch && 3 * blocks(g) <= 2 * sharers_of_sm(g) * this->target().sm_count);
+    });
   }
 
  private:
@@ -64,6 +71,7 @@ class Skinny final : public RingTemplate<Geometry> {
     const double rows = std::min<double>(g.tile_m(), product().m);
     demand.block_latency_us = first_load_us + (g.cluster_splits > 1 ? cluster_barriers_us : 0) +
                               rows * g.tile_n() * 4 / gathered_bytes_per_us;
+    demand.shared_cycles += demand.blocks * rows * g.tile_n() * 4 / 32;
     demand.extra_us -= g.prefetch > 0 ? 0.4 : 0;
     return model::predict(target(), demand);
   }

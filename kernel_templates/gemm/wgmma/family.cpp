@@ -20,9 +20,12 @@ class Wgmma final : public RingTemplate<Geometry> {
     require("ping-pong needs two tiles for a block",
             [this](const Geometry& g) { return g.consumers != Consumers::ping_pong || waves(g) > 1; });
     band_tunable({4, 8, 16});
-    ring_tunables();
+    stages_tunable();
+    prefetch_tunable();
+    require("a prefetch needs idle SMs for the next kernel to wait on",
+            [this](const Geometry& g) { return g.prefetch == 0 || 3 * tiling(g).work <= 2 * capacity(g); });
     require("split terms take three stages at once, and loads must go on meanwhile", [this](const Geometry& g) {
-      return !g.form.is_split() || g.stages >= std::min<std::int64_t>(5, stages_used(g));
+      return !g.form.is_split() || g.stages >= std::min<std::int64_t>(2 * split_terms, stages_used(g));
     });
   }
 
@@ -37,7 +40,7 @@ class Wgmma final : public RingTemplate<Geometry> {
             "the warpgroups that multiply: one, two on each tile, or two on alternate tiles");
     require("a warpgroup has one or two slabs of 64 rows",
             [](const Geometry& g) { return g.slabs() == 1 || g.slabs() == 2; });
-    require("the sums fit in registers", [](const Geometry& g) { return g.sums() <= 208; });
+    require("the sums fit in registers", [](const Geometry& g) { return g.sums() <= 192; });
     require("a large tile has two warpgroups",
             [](const Geometry& g) { return g.consumers != Consumers::single || g.sums() <= 128; });
   }
@@ -70,13 +73,15 @@ class Wgmma final : public RingTemplate<Geometry> {
   [[nodiscard]] Plan plan_for(const Geometry& g) const override {
     const Tiling t = tiling(g);
     const Product& p = product();
-    const RingArguments arguments{planner().arguments(t, g.band, g.early_launch), g.stages, g.prefetch};
+    const RingArguments arguments{planner().arguments(t, g.band, true), g.stages, g.prefetch};
     Launch launch = ring_launch(g, arguments, g.stage().left, g.stage().right);
     // No more blocks than the waves need, since idle SMs leave their power to the others. A range may need them all.
     const std::int64_t clusters =
         p.m_ranged || p.n_ranged ? std::min<std::int64_t>(t.work, capacity(g)) : ceil_div(t.work, waves(g));
     launch.grid = {static_cast<u32>(clusters * g.cluster())};
     launch.cluster = {static_cast<u32>(g.cluster())};
+    // Blocks that fit in pairs are placed in pairs, while other SMs idle.
+    launch.shared_bytes = std::max(launch.shared_bytes, target().shared_bytes_per_sm / 2);
     if (g.tma_store) {
       launch.slots.push_back({offsetof(RingArguments, d),
                               tensor_map(p.d, {operand_d}, p.out_type, strip_rows, p.batch, p.d.batch_stride)});
@@ -91,6 +96,7 @@ class Wgmma final : public RingTemplate<Geometry> {
     // A persistent block has its SM to itself, however little it takes.
     demand.block = {g.threads(), std::min(168, g.sums() + 40), target().shared_bytes_per_block, g.cluster()};
     add_ring(demand, g, 1.0 * demand.blocks * t.steps_in_split);
+    demand.multicast = 1.0 * g.cluster() * (g.tile_m + g.tile_n) / (t.tile_m + t.tile_n);
 
     const double cycles_per_us = target().rates.clock_ghz * 1e3;
     const double store_bytes = g.split_to > 0 ? 4 : form().output_bytes();

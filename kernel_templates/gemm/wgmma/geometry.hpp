@@ -26,7 +26,6 @@ struct Geometry {
   int cluster_m, cluster_n;
   bool tma_store;
   int stages, split_to, band, prefetch;
-  bool early_launch;
 
   [[nodiscard]] constexpr int warpgroups() const { return consumers == Consumers::single ? 1 : 2; }
   [[nodiscard]] constexpr int warpgroups_on_tile() const { return consumers == Consumers::cooperative ? 2 : 1; }
@@ -40,8 +39,6 @@ struct Geometry {
   [[nodiscard]] constexpr int threads() const {
     return warpgroups() * warpgroup_threads + (trades_registers() ? warpgroup_threads : 32);
   }
-  /// Two, where that costs no spills, lets the next kernel's block wait on the same SM.
-  [[nodiscard]] constexpr int blocks_per_sm() const { return warpgroups() * sums() <= 128 ? 2 : 1; }
 
   [[nodiscard]] constexpr Stage stage() const {
     return {{tile_m, form.a.k_major, cluster_n}, {tile_n, form.b.k_major, cluster_m}, line_bytes / form.factor_bytes()};

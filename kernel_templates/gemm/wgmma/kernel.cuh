@@ -123,7 +123,7 @@ inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
   writer.drain();
 }
 
-extern "C" __global__ void __launch_bounds__(geometry.threads(), geometry.blocks_per_sm())
+extern "C" __global__ void __launch_bounds__(geometry.threads(), 1)
     multiply(const __grid_constant__ RingArguments args) {
   constexpr int producer = 4 * warpgroups, ring_offset = geometry.ring_offset(),
                 readers = 4 * geometry.warpgroups_on_tile();
