@@ -14,6 +14,7 @@ void declare_explain(Command& command);
 void declare_report(Command& command);
 void declare_replay(Command& command);
 void declare_export(Command& command);
+void declare_probe(Command& command);
 void declare_db(Command& command);
 
 inline constexpr auto commands = std::to_array<CommandEntry>({
@@ -24,6 +25,7 @@ inline constexpr auto commands = std::to_array<CommandEntry>({
     {"report", "Write the results as one HTML page", declare_report},
     {"replay", "Score a search strategy on a recorded space", declare_replay},
     {"export", "Write C++ sources with the kernels built in", declare_export},
+    {"probe", "Measure the GPU's memory hierarchy and arithmetic, for the cost model and the report", declare_probe},
     {"db", "Look after the database", declare_db},
 });
 

@@ -80,6 +80,8 @@ class Client final : public Worker {
     return race;
   }
 
+  Probe probe() { return insist(protocol::RunProbe{}, "probing the GPU"); }
+
  private:
   void start() {
     helper_.emplace(std::vector<std::string>{"measure"});
@@ -167,5 +169,7 @@ class Client final : public Worker {
 }  // namespace
 
 std::unique_ptr<Worker> start_worker(const WorkerOptions& options) { return std::make_unique<Client>(options); }
+
+Probe run_probe(int device) { return Client({.device = device}).probe(); }
 
 }  // namespace tiletune::measure

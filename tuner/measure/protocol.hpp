@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "tuner/measure/probe.hpp"
 #include "tuner/measure/worker.hpp"
 
 namespace tiletune::measure::protocol {
@@ -39,6 +40,10 @@ struct RunRace {
   RaceOptions options;
 };
 
-using Request = std::variant<Open, SetProblem, Check, Measure, RunRace>;
+struct RunProbe {
+  using Reply = Probe;
+};
+
+using Request = std::variant<Open, SetProblem, Check, Measure, RunRace, RunProbe>;
 
 }  // namespace tiletune::measure::protocol

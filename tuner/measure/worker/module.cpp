@@ -26,7 +26,7 @@ fs::path cache_path_of(const Source& source) {
   if (!has_cache && home == nullptr) return {};
   const std::string version = compile::installed_version().value_or("");
   return (has_cache ? fs::path(cache) : fs::path(home) / ".cache") / "tiletune" / "worker" /
-         hash_text(source.text + source.architecture + (version.empty() ? compile::nvrtc_version() : version));
+         hash_text(source.hash() + (version.empty() ? compile::nvrtc_version() : version));
 }
 
 /// A file holds a cubin's hash and then the cubin. One that is missing or damaged gives nothing.
@@ -64,11 +64,11 @@ std::string kernel_text(const std::string& file) {
   static const std::map<std::string, std::string_view> files = {
 #include "worker_kernels.inc"
   };
-  // Each file includes at most one other.
+  // Each file includes at most one other of its folder.
   std::string text;
   std::istringstream lines{std::string(files.at(file))};
   for (std::string line; std::getline(lines, line);) {
-    if (line.starts_with("#include")) {
+    if (line.starts_with("#include \"tuner/")) {
       text += kernel_text(fs::path(line.substr(0, line.rfind('"'))).filename());
     } else if (line != "#pragma once") {
       text += line + '\n';

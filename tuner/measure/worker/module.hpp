@@ -12,7 +12,7 @@
 
 namespace tiletune::measure {
 
-/// The file of this name in kernels/, with all that it includes written out.
+/// The file of this name in kernels/, with what it includes from that folder written out.
 std::string kernel_text(const std::string& file);
 
 /// From the user's cache folder, or else compiled and put there.

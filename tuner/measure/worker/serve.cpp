@@ -3,6 +3,7 @@
 #include "tuner/launch/device.hpp"
 #include "tuner/measure/protocol.hpp"
 #include "tuner/measure/worker/local_worker.hpp"
+#include "tuner/measure/worker/prober.hpp"
 #include "tuner/measure/worker/turn.hpp"
 #include "tuner/process/helper.hpp"
 
@@ -27,6 +28,7 @@ class Server {
     return worker_.value().measure(request.candidate, request.cutoff_us);
   }
   Race handle(const protocol::RunRace& request) { return worker_.value().race(request.candidates, request.options); }
+  Probe handle(const protocol::RunProbe& /*request*/) { return probe_with(worker_.value().arrays()); }
 
   [[nodiscard]] std::optional<Turn> wait_for_turn() const {
     if (!worker_) return std::nullopt;

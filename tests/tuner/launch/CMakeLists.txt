@@ -1,0 +1,1 @@
+tiletune_test(launch LINKS tiletune_launch tiletune_kernel_templates)

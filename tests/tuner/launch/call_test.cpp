@@ -1,0 +1,164 @@
+#include "tuner/launch/call.hpp"
+
+#include <set>
+
+#include "search/random.hpp"
+#include "tests/tuner/launch/samples.hpp"
+#include "tuner/launch/region.hpp"
+
+namespace tiletune::launch {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr const char* accepted = "nothing was thrown";
+
+template <class Arguments>
+std::string verdict(const Spec& spec, const Arguments& arguments) {
+  const Signature signature = signature_of(spec);
+  return refusal_of([&] { check(signature, call_of(signature, arguments)); });
+}
+
+std::string gemm_verdict(const Gemm& gemm, const GemmArguments& arguments) { return verdict(gemm, arguments); }
+std::string stencil_verdict(const Stencil& stencil, const StencilArguments& arguments) {
+  return verdict(stencil, arguments);
+}
+
+TEST(GemmCall, NeedsAlignedPointers) {
+  const Gemm gemm{.m = 8, .n = 8, .k = 8};
+  EXPECT_EQ(gemm_verdict(gemm, {.a = address(1), .b = address(1), .d = address(3)}), accepted);
+  EXPECT_THAT(gemm_verdict(gemm, {.a = address(1), .d = address(3)}), HasSubstr("'b' is null"));
+  EXPECT_EQ(gemm_verdict(gemm, {.a = address(1, 4), .b = address(2), .d = address(3)}),
+            "'a' is aligned to 4 bytes, but the problem promised 16; align it, or set alignment to 4 in the problem");
+}
+
+TEST(GemmCall, MayLeaveOutWhatIsNotTouched) {
+  EXPECT_EQ(gemm_verdict({.m = 8, .n = 8, .k = 0}, {.d = address(3)}), accepted);
+  EXPECT_EQ(gemm_verdict({.m = 0, .n = 8, .k = 8}, {}), accepted);
+  const Gemm gemm{.m = 8, .n = 8, .k = 8, .add_c = true};
+  EXPECT_EQ(gemm_verdict(gemm, {.a = address(1), .b = address(2), .d = address(3), .beta = 0}), accepted);
+  EXPECT_THAT(gemm_verdict(gemm, {.a = address(1), .b = address(2), .d = address(3)}), HasSubstr("'c' is null"));
+}
+
+TEST(GemmCall, RefusesWhatTheProblemWouldIgnore) {
+  const Gemm gemm{.m = 8, .n = 8, .k = 8};
+  EXPECT_THAT(gemm_verdict(gemm, {.c = address(4)}), HasSubstr("set add_c"));
+  EXPECT_THAT(gemm_verdict(gemm, {.beta = 2}), HasSubstr("set add_c"));
+  EXPECT_THAT(gemm_verdict(gemm, {.bias = address(4)}), HasSubstr("set bias"));
+  EXPECT_THAT(gemm_verdict(gemm, {.size = 5}), HasSubstr("sizes are fixed"));
+}
+
+TEST(GemmCall, KeepsToItsRange) {
+  const Gemm gemm{.m = {9, 16}, .n = 8, .k = 8};
+  EXPECT_EQ(gemm_verdict(gemm, {}), "the call has no size; give one from 9 to 16");
+  EXPECT_EQ(gemm_verdict(gemm, {.size = 17}), "size is 17; give one from 9 to 16");
+  // Only the rows of this call count towards an overlap.
+  EXPECT_EQ(gemm_verdict(gemm, {.a = address(1), .b = address(2), .d = address(1, 9 * 32), .size = 9}), accepted);
+  EXPECT_THAT(gemm_verdict(gemm, {.a = address(1), .b = address(2), .d = address(1, 9 * 32), .size = 10}),
+              HasSubstr("'a' overlaps 'd'"));
+}
+
+TEST(GemmCall, LetsCBeDButNotOverlapIt) {
+  Gemm gemm{.m = 8, .n = 8, .k = 8, .add_c = true};
+  GemmArguments arguments{.a = address(1), .b = address(2), .c = address(3), .d = address(3)};
+  EXPECT_EQ(gemm_verdict(gemm, arguments), accepted);
+  gemm.ldc = 12;
+  EXPECT_THAT(gemm_verdict(gemm, arguments), HasSubstr("the same strides"));
+}
+
+TEST(GemmCall, TakesDisjointBlocksOfOneMatrix) {
+  // The trailing update of an LU factorisation.
+  const Gemm gemm{.m = 4000, .n = 4000, .k = 96, .lda = 4096, .ldb = 4096, .ldd = 4096};
+  const auto at = [](int row, int column) { return address(1, 4 * (row * 4096 + column)); };
+  EXPECT_EQ(gemm_verdict(gemm, {.a = at(96, 0), .b = at(0, 96), .d = at(96, 96)}), accepted);
+  EXPECT_THAT(gemm_verdict(gemm, {.a = at(96, 0), .b = at(0, 96), .d = at(96, 92)}), HasSubstr("'a' overlaps 'd'"));
+}
+
+std::set<std::intptr_t> bytes_in(const Region& region) {
+  std::set<std::intptr_t> bytes;
+  const auto& [z, y, x] = region.axes;
+  for (int index = 0; index < z.extent * y.extent * x.extent * region.element_bytes; ++index) {
+    const int cell = index / region.element_bytes;
+    bytes.insert(region.begin + cell / x.extent / y.extent * z.stride_bytes +
+                 cell / x.extent % y.extent * y.stride_bytes + cell % x.extent * x.stride_bytes +
+                 index % region.element_bytes);
+  }
+  return bytes;
+}
+
+TEST(Region, OverlapsExactlyWhenAByteIsShared) {
+  search::Random random(1);
+  const auto draw = [&] {
+    Region region{.begin = static_cast<std::intptr_t>(2 * random.below(60)), .element_bytes = 2 << random.below(2)};
+    for (auto& [extent, stride_bytes] : region.axes) {
+      extent = static_cast<std::int64_t>(1 + random.below(3));
+      stride_bytes = extent > 1 ? static_cast<std::int64_t>(random.below(20)) * region.element_bytes : 0;
+    }
+    return region;
+  };
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Region first = draw(), second = draw();
+    const auto firsts = bytes_in(first);
+    ASSERT_EQ(overlap(first, second),
+              std::ranges::any_of(bytes_in(second), [&](auto byte) { return firsts.contains(byte); }))
+        << trial;
+  }
+}
+
+const Stencil heated{.shape = {8, 16}, .params = {{"rate", 0.1}}, .update = "u.next = u[1,0] + rate*power"};
+
+TEST(StencilCall, MatchesFieldsAndParamsByName) {
+  Field u{"u", address(1), address(2)}, power{"power", address(3)}, misspelt{"powr", address(3)};
+  const Call call = call_of(signature_of(heated), StencilArguments{.fields = {&power, &u}, .params = {{"rate", 2}}});
+  EXPECT_EQ(call.buffers[0].spare, address(2));
+  EXPECT_EQ(call.scalars, std::vector{2.0});
+
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {&u, &misspelt}}), HasSubstr("did you mean 'power'"));
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {&u}}), HasSubstr("'power' is missing"));
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {&u, &u}}), HasSubstr("given twice"));
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {nullptr}}), HasSubstr("null pointer"));
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {&u, &power}, .params = {{"a", 1}}}), HasSubstr("no param 'a'"));
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {&u, &power}, .steps = -1}), HasSubstr("0 or more"));
+}
+
+TEST(StencilCall, NeedsTwoSeparateBuffers) {
+  Field u{"u", address(1)}, power{"power", address(3)};
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {&u, &power}}), HasSubstr("needs two buffers"));
+  u.spare = address(1, 496);
+  EXPECT_THAT(stencil_verdict(heated, {.fields = {&u, &power}}), HasSubstr("'u.current' overlaps 'u.spare'"));
+  u.spare = address(1, 512);
+  EXPECT_EQ(stencil_verdict(heated, {.fields = {&u, &power}}), accepted);
+
+  // The halo is a row longer, and allows one step.
+  Stencil with_halo = heated;
+  with_halo.boundary = {Boundary::halo};
+  with_halo.strides = {16, 1};
+  EXPECT_THAT(stencil_verdict(with_halo, {.fields = {&u, &power}}), HasSubstr("overlaps"));
+  EXPECT_THAT(stencil_verdict(with_halo, {.fields = {&u, &power}, .steps = 2}), HasSubstr("one step a call"));
+}
+
+TEST(StencilCall, ChecksAFieldsOwnStrides) {
+  const auto with_strides = [](std::vector<std::int64_t> strides) {
+    Field u{"u", address(1), address(2), std::move(strides)}, power{"power", address(3)};
+    return stencil_verdict(heated, {.fields = {&u, &power}});
+  };
+  EXPECT_EQ(with_strides({20, 1}), accepted);
+  EXPECT_THAT(with_strides({17, 1}), HasSubstr("multiple of 4"));
+  EXPECT_THAT(with_strides({32, 2}), HasSubstr("must be 1"));
+  EXPECT_THAT(with_strides({-16, 1}), HasSubstr("negative"));
+  EXPECT_THAT(with_strides({12, 1}), HasSubstr("cells overlap"));
+  EXPECT_THAT(with_strides({std::int64_t{1} << 62, 1}), HasSubstr("within memory"));
+  EXPECT_THAT(with_strides({1}), HasSubstr("one for each axis"));
+}
+
+TEST(StencilCall, SwapsUpdatedFieldsAfterOddSteps) {
+  Field u{"u", address(1), address(2)}, power{"power", address(3)};
+  swap_fields(signature_of(heated), {.fields = {&u, &power}, .steps = 4});
+  EXPECT_EQ(u.current, address(1));
+  swap_fields(signature_of(heated), {.fields = {&u, &power}, .steps = 5});
+  EXPECT_EQ(u.current, address(2));
+  EXPECT_EQ(power.current, address(3));
+}
+
+}  // namespace
+}  // namespace tiletune::launch

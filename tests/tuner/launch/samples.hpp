@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernel_templates/problem.hpp"
+#include "tests/support/scratch.hpp"
+
+namespace tiletune::launch {
+
+inline Signature signature_of(const Spec& spec) { return problems_of(spec).back().signature; }
+
+/// An address that nothing reads: so many bytes into the `block`th gibibyte.
+inline void* address(int block, std::int64_t bytes = 0) {
+  return reinterpret_cast<void*>((std::int64_t{block} << 30) + bytes);
+}
+
+inline std::string refusal_of(const std::function<void()>& work) {
+  return test::message_of(Error::Kind::bad_input, work);
+}
+
+}  // namespace tiletune::launch
