@@ -1,7 +1,9 @@
 tiletune_library(random_stencil SOURCES random_stencil.cpp LINKS tiletune_kernel_templates)
 
-# The fibers are x86-64's, and AddressSanitizer cannot share a program with ThreadSanitizer.
-if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" OR CMAKE_CXX_FLAGS MATCHES "sanitize=thread")
+# The fibers are x86-64's. A sanitised build leaves them out: it would lose track of their stacks, and emulated
+# kernels are sanitised in every build.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" OR "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}" MATCHES "sanitize")
   message(STATUS "The kernel emulator's tests are left out of this build")
   return()
 endif()

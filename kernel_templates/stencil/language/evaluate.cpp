@@ -80,9 +80,9 @@ template <class Real>
 
 /// Runs one stage over the grid.
 template <class Real>
-class Sweep {
+class StageEvaluator {
  public:
-  Sweep(const Grid& grid, const Stage& stage, std::span<const Buffers> fields, std::span<const double> params)
+  StageEvaluator(const Grid& grid, const Stage& stage, std::span<const Buffers> fields, std::span<const double> params)
       : grid_(grid),
         code_(stage.code),
         fields_(fields),
@@ -205,11 +205,11 @@ class Sweep {
 
 template <class Real>
 void advance_in(const Grid& grid, std::span<Buffers> fields, std::span<const double> params, std::int64_t steps) {
-  std::vector<Sweep<Real>> sweeps;
-  sweeps.reserve(grid.program.stages.size());
-  for (const Stage& stage : grid.program.stages) sweeps.emplace_back(grid, stage, fields, params);
+  std::vector<StageEvaluator<Real>> evaluators;
+  evaluators.reserve(grid.program.stages.size());
+  for (const Stage& stage : grid.program.stages) evaluators.emplace_back(grid, stage, fields, params);
   for (std::int64_t step = 0; step < steps; ++step) {
-    for (Sweep<Real>& sweep : sweeps) sweep.run();
+    for (StageEvaluator<Real>& evaluator : evaluators) evaluator.run();
     for (std::size_t field = 0; field < fields.size(); ++field) {
       if (grid.program.fields[field].role == Role::updated) std::swap(fields[field].current, fields[field].spare);
     }
