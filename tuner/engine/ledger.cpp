@@ -84,6 +84,11 @@ void Ledger::record(const db::Variant& variant, const measure::Measurement& meas
           measurement.ok() ? std::optional(measurement.time_us) : std::nullopt, measurement.detail});
 }
 
+void Ledger::pardon_unsaved_faults() {
+  const auto count = std::erase_if(unsaved_, [](const db::Trial& trial) { return trial.status == db::Status::fault; });
+  if (count > 0) new_failures_.erase(db::Status::fault);
+}
+
 void Ledger::save_with(const std::optional<db::Winner>& winner) {
   workshop_.binaries.save_with([&] {
     workshop_.database.put_problem(problem_);

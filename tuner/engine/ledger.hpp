@@ -49,6 +49,9 @@ class Ledger {
   void record(db::Trial trial);
   void record(const db::Variant& variant, const measure::Measurement& measurement);
 
+  /// Keeps the latest faults out of the database, so that those candidates get another trial.
+  void pardon_unsaved_faults();
+
   void save();
   /// Saves if the last time is a while ago, which bounds what a kill can lose.
   void save_now_and_then();

@@ -98,6 +98,7 @@ class Tuning {
   void search() {
     constexpr auto poll_interval = std::chrono::milliseconds(20);
     while (!interrupted() && !out_of_time()) {
+      ledger_.save_now_and_then();
       workshop_.binaries.collect({});
       lookahead_.poll();
       refill();
@@ -112,7 +113,6 @@ class Tuning {
       } else {
         break;
       }
-      ledger_.save_now_and_then();
       report(false);
     }
   }
@@ -199,6 +199,7 @@ class Tuning {
 
   /// Keeps the trials, and an unfinished winner so that the problem has a kernel meanwhile.
   Result suspend() {
+    ledger_.pardon_unsaved_faults();  // A batch system's signal also kills the worker, whatever it is running.
     std::optional<db::Winner> winner = ledger_.incumbent();
     const std::vector<db::Trial> ranking = ledger_.ranking();
     if (!winner && !ranking.empty()) {

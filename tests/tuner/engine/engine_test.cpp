@@ -202,6 +202,12 @@ TEST_F(Tune, AnInterruptedSearchResumesWithItsTrials) {
   EXPECT_TRUE(std::ranges::none_of(script.measured, [&](const Kernel& kernel) { return tried.contains(kernel); }));
 }
 
+TEST_F(Tune, ACandidateIsNotBlamedForTheSignalThatStopsTheSearch) {
+  special({false, 3, 2, 1}, {.status = Status::fault, .detail = "the worker was killed by signal 15"});
+  EXPECT_THAT(tune({.should_stop = [&] { return !script.measured.empty(); }}).warnings, IsEmpty());
+  EXPECT_THAT(stored_trials(), IsEmpty());
+}
+
 TEST_F(Tune, StaleResultsAreOnlyHints) {
   for (const auto member : {&db::Variant::template_hash, &db::Variant::compiler}) {
     db::Variant old{main_family, "tile=8 stages=4 split=2", registry()[0].template_hash(), compile::nvrtc_version()};
