@@ -24,6 +24,7 @@ BELOW = {
     "tuner/workload": ["kernel_templates"],
     "tuner/codegen": ["tuner/runtime", "tuner/workload"],
     "tuner/cli": ["tuner/codegen"],
+    "tuner/cluster": ["tuner/cli"],
     "python": ["tuner/runtime"],
     "examples": ["include/tiletune"],
     "bench": ["examples"],

@@ -58,7 +58,7 @@ class Template : public Family {
   template <class T>
   void tunable(const std::string& name, T Geometry::* member, const std::vector<std::type_identity_t<T>>& values,
                std::string meaning) {
-    launch_tunable(name, member, values, std::move(meaning));
+    add_axis({.name = name, .meaning = std::move(meaning)}, member, values);
     std::ranges::transform(values, members_.back().text.begin(), [&](T value) { return assignment(name, value); });
   }
 
@@ -66,18 +66,7 @@ class Template : public Family {
   template <class T>
   void launch_tunable(const std::string& name, T Geometry::* member, const std::vector<std::type_identity_t<T>>& values,
                       std::string meaning) {
-    search::Axis axis{.name = name, .meaning = std::move(meaning)};
-    for (const T value : values) {
-      axis.values.push_back(static_cast<int>(value));
-      if constexpr (std::is_enum_v<T>) {
-        axis.labels.emplace_back(label(value));
-      } else {
-        axis.labels.push_back(std::to_string(value));
-      }
-    }
-    space_.add(std::move(axis));
-    members_.push_back({[member, values](Geometry& g, std::size_t index) { g.*member = values[index]; },
-                        std::vector<std::string>(values.size())});
+    add_axis({.name = name, .meaning = std::move(meaning), .adjustable = true}, member, values);
   }
 
   /// `holds` may read only the members declared before it.
@@ -92,6 +81,21 @@ class Template : public Family {
     std::function<void(Geometry&, std::size_t)> set;
     std::vector<std::string> text;  ///< For each value, its line of source.
   };
+
+  template <class T>
+  void add_axis(search::Axis axis, T Geometry::* member, const std::vector<T>& values) {
+    for (const T value : values) {
+      axis.values.push_back(static_cast<int>(value));
+      if constexpr (std::is_enum_v<T>) {
+        axis.labels.emplace_back(label(value));
+      } else {
+        axis.labels.push_back(std::to_string(value));
+      }
+    }
+    space_.add(std::move(axis));
+    members_.push_back({[member, values](Geometry& g, std::size_t index) { g.*member = values[index]; },
+                        std::vector<std::string>(values.size())});
+  }
 
   template <class T>
   static std::string assignment(const std::string& name, const T& value) {

@@ -95,6 +95,26 @@ std::vector<Config> Space::configs(std::size_t limit, std::uint64_t seed) const 
   return configs;
 }
 
+bool Space::adjust(std::size_t axes_set, Config& config) const {
+  if (!holds_at(axes_set, config)) return false;
+  if (axes_set == axes_.size() || adjust(axes_set + 1, config)) return true;
+  if (!axes_[axes_set].adjustable) return false;
+  const int wanted = config.index[axes_set], count = static_cast<int>(axes_[axes_set].values.size());
+  for (int distance = 1; distance < count; ++distance) {
+    for (const int value : {wanted - distance, wanted + distance}) {
+      if (value < 0 || value >= count) continue;
+      config.index[axes_set] = value;
+      if (adjust(axes_set + 1, config)) return true;
+    }
+  }
+  config.index[axes_set] = wanted;
+  return false;
+}
+
+std::optional<Config> Space::adjusted(Config config) const {
+  return adjust(0, config) ? std::optional(config) : std::nullopt;
+}
+
 std::string Space::text(const Config& config) const {
   std::string text;
   for (std::size_t axis = 0; axis < axes_.size(); ++axis) {

@@ -18,6 +18,7 @@ struct Axis {
   std::vector<double> values;       ///< Distinct. For a choice among words, 0, 1, 2 and so on.
   std::vector<std::string> labels;  ///< How each value is written.
   std::string meaning{};            ///< A phrase for `explain`, such as "rows of D that a block computes".
+  bool adjustable = false;          ///< Its value can change without building anything again.
 };
 
 /// A point of a space: for each axis, the index of its value.
@@ -48,6 +49,10 @@ class Space {
   /// invalid ones that pruning cannot skip, a seeded sample of at most that many.
   [[nodiscard]] std::vector<Config> configs(std::size_t limit = 2'000'000, std::uint64_t seed = 0) const;
 
+  /// `config` if it is valid, or else a valid one that differs only in adjustable axes: as late ones as can be, each
+  /// moved as little as can be.
+  [[nodiscard]] std::optional<Config> adjusted(Config config) const;
+
   /// "tile_m=128 load_path=texture": the form in which configs are shown and stored.
   [[nodiscard]] std::string text(const Config& config) const;
 
@@ -68,6 +73,8 @@ class Space {
   [[nodiscard]] bool holds_at(std::size_t axes_set, const Config& config) const;
   /// Adds the valid completions of `config`. False if it stopped at one of the limits.
   bool enumerate(std::size_t axes_set, Config& config, Enumeration& found) const;
+  /// Whether adjusting the axes from `axes_set` on makes `config` valid. If not, it is left as it was.
+  bool adjust(std::size_t axes_set, Config& config) const;
   /// A random valid config, or nothing if the first axes drawn led to a dead end.
   [[nodiscard]] std::optional<Config> draw(Random& random) const;
 

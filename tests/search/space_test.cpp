@@ -20,6 +20,17 @@ TEST(Space, ListsValidConfigsInOrder) {
   EXPECT_EQ(space.violation(space.parse("a=2 b=1")), "the first is not the larger");
 }
 
+TEST(Space, AdjustsOnlyWhatItMayAndAsLittleAsItCan) {
+  Space space = cube(1, 9);
+  Axis free = counting_axis("b", 5);
+  free.adjustable = true;
+  space.add(free);
+  space.require("the first is not the larger", [](const Config& c) { return c.index[0] <= c.index[1]; });
+  EXPECT_EQ(space.adjusted(space.parse("a=3 b=4")), space.parse("a=3 b=4"));
+  EXPECT_EQ(space.adjusted(space.parse("a=3 b=1")), space.parse("a=3 b=3"));
+  EXPECT_EQ(space.adjusted(space.parse("a=6 b=1")), std::nullopt);
+}
+
 TEST(Space, PrunesAsSoonAsAConstraintCanBeChecked) {
   Space space;
   int checks = 0;

@@ -1,6 +1,8 @@
 #include "tuner/runtime/choice.hpp"
 
 #include <algorithm>
+#include <map>
+#include <memory>
 #include <utility>
 
 #include "support/error.hpp"
@@ -16,6 +18,14 @@ constexpr std::size_t predictions_tried = 8;
 // this distance, in doublings, the model gets a veto, which it uses only when it expects a large loss.
 constexpr double trusted_distance = 4;
 constexpr double vetoed_slowdown = 3;
+
+std::optional<search::Config> fitted(const search::Space& space, const std::string& config) {
+  try {
+    return space.adjusted(space.parse(config));
+  } catch (const Error&) {
+    return std::nullopt;  // It names a tunable or a value that this space lacks.
+  }
+}
 
 class Chooser {
  public:
@@ -40,8 +50,17 @@ class Chooser {
   }
 
  private:
-  [[nodiscard]] std::optional<engine::Blueprint> adapt(const db::Variant& variant) const {
-    return engine::adapt(problem_, target_, variant);
+  /// A stored config on this problem. Tunables that need no new binary, such as how k is split, may have to give way.
+  [[nodiscard]] std::optional<engine::Blueprint> adapt(const db::Variant& variant) {
+    const auto entry = std::ranges::find(families(), variant.family, &FamilyEntry::name);
+    if (entry == families().end()) return std::nullopt;
+    const auto [bound, is_new] = bound_.try_emplace(entry->name);
+    if (is_new) bound->second = entry->bind(problem_, target_);
+    const Family* const family = bound->second.get();
+    const std::optional<search::Config> config =
+        family == nullptr ? std::nullopt : fitted(family->space(), variant.config);
+    if (!config) return std::nullopt;
+    return engine::blueprint(*entry, *family, *config);
   }
 
   std::optional<engine::Blueprint> borrow(const db::Neighbour& neighbour) {
@@ -71,6 +90,7 @@ class Chooser {
   const History& history_;
   const Build& build_;
   std::optional<std::vector<engine::Blueprint>> predictions_;
+  std::map<std::string_view, std::unique_ptr<Family>> bound_;
   Choice choice_;
   std::string last_reason_ = "there are none";
 };

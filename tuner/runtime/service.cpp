@@ -100,14 +100,15 @@ void Service::tune_missing(std::span<const Problem> problems, int device, std::s
   // One search a device at a time: each has a worker with a context and data of its own.
   const Turns::Turn turn = turns_.take("tuning on " + std::to_string(device));
   const Target& target = target_of(device);
+  const engine::TuneOptions how{
+      .budget_s = options_.budget_s, .with_baseline = false, .should_stop = options_.should_stop};
   std::optional<engine::Engine> engine;
   for (std::size_t i = 0; i < problems.size(); ++i) {
     const std::optional<db::Winner>& winner = histories[i].winner;
     if (measured_blueprint(problems[i], target, winner, compiler_) && winner->finished) continue;
     if (!engine) engine.emplace(store_.database(), target, measure::start_worker({.device = device}));
-    const engine::Result result =
-        engine->tune({"", problems[i]}, {.budget_s = options_.budget_s, .should_stop = options_.should_stop}, {},
-                     i + 1 < problems.size() ? &problems[i + 1] : nullptr);
+    const Problem* const upcoming = i + 1 < problems.size() ? &problems[i + 1] : nullptr;
+    const engine::Result result = engine->tune({"", problems[i]}, how, {}, upcoming);
     for (const std::string& warning : result.warnings) store_.warn(warning);
     if (result.interrupted) throw failure("tuning was stopped; ask again to resume it");
     histories[i] = {result.winner};

@@ -39,7 +39,7 @@ TEST_F(Best, ServesANewShapeFromTheNearestBinaryAndNotesTheMiss) {
     const Tuner tuner(options());
     const GemmKernel tuned = tuner.best(square), borrowed = tuner.best(nearly_square);
     EXPECT_EQ(borrowed.origin(), Origin::nearest);
-    EXPECT_EQ(borrowed.config(), tuned.config());
+    EXPECT_EQ(image_launched_by(borrowed), image_launched_by(tuned));
     EXPECT_EQ(stub::take_cubin_loads(), 1);
   }
   EXPECT_THAT(missed_keys(), ElementsAre(key_of(nearly_square)));
@@ -169,8 +169,8 @@ TEST(Choose, PassesOverConfigsThatDoNotFitFailedOrDoNotCompile) {
 TEST(Choose, LetsTheModelOverruleADistantNeighbourThatWouldBeSlow) {
   const Problem problem = problems_of(Gemm{.m = 4096, .n = 4096, .k = 4096, .type = Type::bf16}).front();
   const Target target = preset("h100");
-  const FamilyEntry& simt = engine::family_named("gemm/simt");
-  const db::Variant slow = engine::predict(problem, target, 1, {&simt, 1}).front().variant("");
+  const db::Variant slow =
+      engine::predict(problem, target, 1, engine::families_matching("gemm/simt")).front().variant("");
   for (const auto& [distance, origin] : {std::pair{1.0, Origin::nearest}, {12.0, Origin::predicted}}) {
     const History history{.neighbours = {{.winner = {slow}, .distance = distance}}};
     EXPECT_EQ(choose(problem, target, history, std::nullopt, always_builds).origin, origin);

@@ -1,11 +1,11 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
-#include <cstdlib>
 #include <latch>
 #include <thread>
 
 #include "examples/device_memory.hpp"
+#include "tests/gpu/needs_gpu.hpp"
 #include "tests/support/scratch.hpp"
 #include "tiletune/eigen.hpp"
 #include "tiletune/tiletune.hpp"
@@ -90,10 +90,8 @@ class OwnStream {
 class Runtime : public testing::Test {
  protected:
   void SetUp() override {
-    if (example::gpu_count() > 0) return example::use_gpu();
-    const char* const required = std::getenv("TILETUNE_REQUIRE_GPU");
-    ASSERT_FALSE(required != nullptr && std::string_view(required) == "1") << "there is no GPU";
-    GTEST_SKIP() << "there is no GPU";
+    TILETUNE_NEEDS_GPU();
+    example::use_gpu();
   }
 
   test::ScratchFolder scratch;
@@ -165,7 +163,7 @@ TEST_F(Runtime, TunesOnScratchDataAndThenRunsFromAReadOnlyDatabase) {
     for (const auto* each : {&operands, &nearby}) {
       const GemmKernel kernel = reader.best(each->call().gemm);
       EXPECT_EQ(kernel.origin(), each == &operands ? Origin::measured : Origin::nearest);
-      EXPECT_EQ(kernel.config(), tuned.config());
+      EXPECT_EQ(kernel.family(), tuned.family());
       kernel(each->call().arguments);
       EXPECT_TRUE(holds(each->d, each->product));
     }
