@@ -255,10 +255,7 @@ std::string layout_text(const Stencil& stencil, const Grid& grid) {
   return text;
 }
 
-}  // namespace
-
-Problem problem_of(const Stencil& stated) {
-  const Stencil stencil = completed(stated);
+Problem problem_of_complete(const Stencil& stencil) {
   const auto grid = std::make_shared<const Grid>(grid_of(stencil));
   check_inputs(stencil, grid->program);
 
@@ -277,6 +274,10 @@ Problem problem_of(const Stencil& stated) {
           .cells = cells,
           .grid = grid};
 }
+
+}  // namespace
+
+Problem problem_of(const Stencil& stencil) { return problem_of_complete(completed(stencil)); }
 
 std::string describe(const Grid& grid) {
   const Program& program = grid.program;

@@ -1,5 +1,6 @@
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -21,15 +22,22 @@ void require_same_bits(const HostArray& actual, const HostArray& expected, const
   mismatches.require_none(name);
 }
 
-/// Rows and planes with random gaps between them, as aligned as the signature demands.
+/// Rows and planes in either order, with random gaps and as aligned as the signature demands. Now and then a field that
+/// is only read repeats itself along an axis.
 std::array<std::int64_t, launch::max_axes> own_strides(const Operand& operand, search::Random& random) {
   const std::int64_t unit = operand.stride_alignment_bytes / size_of(operand.type);
+  const auto cells_of = [](const OperandAxis& axis) { return axis.halo_before + axis.extent + axis.halo_after; };
+  std::vector<std::size_t> outer_axes(operand.axes.size() - 1);
+  std::iota(outer_axes.begin(), outer_axes.end(), 0);
+  random.shuffle(outer_axes);
+
   std::array<std::int64_t, launch::max_axes> strides{};
-  strides[operand.axes.size() - 1] = operand.axes.back().stride;
-  for (std::size_t axis = operand.axes.size() - 1; axis > 0; --axis) {
-    const OperandAxis& inner = operand.axes[axis];
-    const std::int64_t span = (inner.halo_before + inner.extent + inner.halo_after) * strides[axis];
-    strides[axis - 1] = round_up(span, unit) + unit * static_cast<std::int64_t>(random.below(3));
+  strides[outer_axes.size()] = operand.axes.back().stride;
+  std::int64_t span = cells_of(operand.axes.back()) * operand.axes.back().stride;
+  for (const std::size_t axis : outer_axes) {
+    if (operand.access == Access::read && random.below(4) == 0) continue;
+    strides[axis] = round_up(span, unit) + unit * static_cast<std::int64_t>(random.below(3));
+    span = cells_of(operand.axes[axis]) * strides[axis];
   }
   return strides;
 }
@@ -81,8 +89,8 @@ void compare_stencil(const Problem& problem, const Plan& plan, launch::Backend& 
   launch::Call call{.buffers = std::vector<launch::Buffer>(signature.operands.size())};
   compare_passes(problem, plan, launch::schedule(plan, signature.steps), call, backend, random);
 
-  std::vector<launch::Repeat> each_pass;
-  for (std::size_t pass = 0; pass < plan.passes.size(); ++pass) each_pass.push_back({pass, 1});
+  std::vector<launch::Repeat> each_pass(plan.passes.size());
+  for (std::size_t pass = 0; pass < plan.passes.size(); ++pass) each_pass[pass].pass = pass;
   for (std::size_t index = 0; index < signature.operands.size(); ++index) {
     call.buffers[index].strides = own_strides(signature.operands[index], random);
   }

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -35,7 +35,7 @@ TEST(Evaluate, FollowsEachFieldsOwnStrides) {
 
 TEST(Evaluate, RefusesWhatAKernelCallWould) {
   std::array<float, 4> cells{1, 2, 3, 4};
-  const auto call_with = [](Field field, const char* param = "by") {
+  const auto call_with = [](const Field& field, const char* param = "by") {
     return [=] {
       Field copy = field;
       evaluate(counting, {.fields = {&copy}, .params = {{param, 1}}});

@@ -12,6 +12,13 @@ namespace tiletune::stencil {
 template <class Real>
 using Arrays = std::map<std::string, std::vector<Real>>;
 
+inline std::vector<double> params_of(const Stencil& stencil) {
+  std::vector<double> params;
+  params.reserve(stencil.params.size());
+  for (const auto& [name, value] : stencil.params) params.push_back(value);
+  return params;
+}
+
 /// `arrays` after the stencil's steps. An array that is not given starts as -1, with the size of the others.
 template <class Real>
 Arrays<Real> evaluated(const Stencil& stencil, Arrays<Real> arrays) {
@@ -22,9 +29,7 @@ Arrays<Real> evaluated(const Stencil& stencil, Arrays<Real> arrays) {
     buffers.push_back({arrays.try_emplace(field.name, unset).first->second.data(),
                        arrays.try_emplace(field.name + ".prev", unset).first->second.data(), problem.grid->strides});
   }
-  std::vector<double> params;
-  for (const Scalar& scalar : problem.signature.scalars) params.push_back(scalar.fallback);
-  advance(*problem.grid, buffers, params, stencil.steps);
+  advance(*problem.grid, buffers, params_of(stencil), stencil.steps);
   for (std::size_t index = 0; index < buffers.size(); ++index) {
     const NamedField& field = problem.grid->program.fields[index];
     if (buffers[index].current != arrays[field.name].data()) arrays[field.name].swap(arrays[field.name + ".prev"]);

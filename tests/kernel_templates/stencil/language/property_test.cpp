@@ -89,12 +89,11 @@ void advance_part(Stencil part, const Grid& whole, std::int64_t first, Arrays<do
   part.boundary.front() = Boundary::halo;
   const Problem problem = problem_of(part);
   std::vector<Buffers> buffers;
+  buffers.reserve(whole.program.fields.size());
   for (const NamedField& field : whole.program.fields) {
     buffers.push_back({&arrays[field.name][first], &spares[field.name][first], whole.strides});
   }
-  std::vector<double> params;
-  for (const auto& [name, value] : part.params) params.push_back(value);
-  advance(*problem.grid, buffers, params, 1);
+  advance(*problem.grid, buffers, params_of(part), 1);
 }
 
 TEST(StencilProperties, HaloSubRangesTogetherEqualTheWhole) {
