@@ -31,6 +31,19 @@ void end_phase_if_complete(PhaseBarrier& barrier) {
   wake(barrier.waiting);
 }
 
+void start_load(Transfer transfer, void* barrier) {
+  std::memset(transfer.to, poison, transfer.data.size());
+  PhaseBarrier& state = barrier_at(barrier);
+  state.in_flight.push_back(std::move(transfer));
+  wake(state.waiting);
+}
+
+void check_bulk_copy(const void* shared, const void* global, int bytes) {
+  if (!is_aligned(shared, 16) || !is_aligned(global, 16) || bytes <= 0 || bytes % 16 != 0)
+    fault("a bulk copy is misaligned or empty");
+  block_holding(shared, bytes);
+}
+
 /// The part of a tensor that one TMA instruction moves.
 class Box {
  public:
@@ -132,10 +145,17 @@ void start_box_load(void* to_shared, const void* map, void* barrier, int x, int 
   Transfer transfer{to_shared, std::string(box.bytes(), 0)};
   box.for_each_row(
       [&](i64 offset, const char* global, i64 bytes) { std::memcpy(&transfer.data[offset], global, bytes); });
-  std::memset(to_shared, poison, box.bytes());
-  PhaseBarrier& state = barrier_at(barrier);
-  state.in_flight.push_back(std::move(transfer));
-  wake(state.waiting);
+  start_load(std::move(transfer), barrier);
+}
+
+void start_bulk_load(void* to_shared, const void* from_global, int bytes, void* barrier) {
+  check_bulk_copy(to_shared, from_global, bytes);
+  start_load({to_shared, std::string(static_cast<const char*>(from_global), bytes)}, barrier);
+}
+
+void start_bulk_store(void* to_global, const void* from_shared, int bytes) {
+  check_bulk_copy(from_shared, to_global, bytes);
+  running_thread().box_stores.emplace_back([=] { std::memcpy(to_global, from_shared, bytes); });
 }
 
 void start_box_store(const void* map, const void* from_shared, int x, int y, int z) {

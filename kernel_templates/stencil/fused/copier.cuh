@@ -2,12 +2,13 @@
 #pragma once
 
 #include "kernel_templates/device/async_copy.cuh"
+#include "kernel_templates/device/barrier.cuh"
 #include "kernel_templates/stencil/fused/level.cuh"
 
 namespace tiletune::stencil::fused {
 
 constexpr int pack = layout.pack, tile_x = layout.tile_x(), tile_cells = layout.tile_cells();
-constexpr bool direct_stores = stores_directly(layout);
+constexpr bool direct_stores = stores_directly(geometry, layout);
 
 /// The planes of a block's chunk, counted from the first that goes into the pipeline.
 struct Chunk {
@@ -33,14 +34,16 @@ struct Chunk {
 };
 
 /// A thread's share of the copies. Its pointers run along z, since every instruction here is taken from the arithmetic.
-template <int threads>
+template <Geometry g>
 class Copier {
  public:
-  /// The first plane that is loaded is `load_z`, and the first that may be stored is `store_z`.
-  Copier(const Arguments& args, const Seat& seat, Index load_z, Index store_z)
+  /// `first_stored` is the plane that the first call of `store` or `drain` is for.
+  Copier(const Arguments& args, const Seat& seat, const Chunk& chunk, int /*group*/, int first_stored,
+         Barrier* /*landed*/)
       : args_(args),
+        chunk_(chunk),
         first_cell_(direct_stores ? seat.y * tile_x + seat.x : threadIdx.x * pack),
-        z_(edge_of<z_axis> == Edge::periodic ? source_of<z_axis>(load_z, extent_of<z_axis>(args)) : load_z) {
+        z_(edge_of<z_axis> == Edge::periodic ? source_of<z_axis>(chunk.first, extent_of<z_axis>(args)) : chunk.first) {
 #pragma unroll
     for (int i = 0; i < count; ++i) {
       const u32 cell = first_cell_ + i * cells_apart;
@@ -53,23 +56,36 @@ class Copier {
       const i64 offset = y_[0] * view.strides[y_axis] + x_[0];
       from_[field] = static_cast<const Real*>(view.buffers[0]) + z_ * view.strides[z_axis] + offset;
       if constexpr (is_updated<field.value>)
-        to_[field] = destination<field.value>(args) + store_z * stride(field) + offset;
+        to_[field] = destination<field.value>(args) + (chunk.first + first_stored) * stride(field) + offset;
     });
   }
 
-  /// Copies the next plane, if it is `wanted`, to `place_of(field)`.
-  template <class Place>
-  __forceinline__ void load(bool wanted, Place&& place_of) {
-    const bool wraps = edge_of<z_axis> == Edge::periodic && ++z_ == extent_of<z_axis>(args_);
-    static_for<feed_count>([&](auto field) {
-      Real* to = place_of(field) + first_cell_;
-#pragma unroll
-      for (int i = 0; i < count; ++i)
-        copy_if(wanted & has_copy(i), to + i * cells_apart, from_[field] + offset(field, i));
-      from_[field] += wraps ? (1 - extent_of<z_axis>(args_)) * stride(field) : stride(field);
-    });
-    if (wraps) z_ = 0;
+  /// With a barrier after it, the round's planes are there, and those drained before may be overwritten.
+  __forceinline__ void wait(int /*round*/) const {
+    if constexpr (g.async) wait_for_copies<g.ahead - 1>();
   }
+
+  /// Starts to copy each plane i of the next round to `place_of(field, i)`.
+  template <class Place>
+  __forceinline__ void load(int round, Place&& place_of) {
+#pragma unroll
+    for (int i = 0; i < g.batch; ++i) {
+      load_plane(chunk_.loads(round * g.batch + i), [&](auto field) { return place_of(field, i); });
+    }
+    if constexpr (g.async) commit_copies();
+  }
+
+  /// Stores each plane i of the next batch from `place_of(field, i)`.
+  template <class Place>
+  __forceinline__ void drain(int first_plane, Place&& place_of) {
+#pragma unroll
+    for (int i = 0; i < g.batch; ++i) {
+      store(chunk_.stores(first_plane + i),
+            [&](auto field, int /*pack*/, int cell) { return vector_at<pack>(place_of(field, i) + cell); });
+    }
+  }
+
+  void finish() const {}
 
   /// Stores the next plane, if it is `wanted`. `pack_at(field, i, cell)` gives the share's i-th pack, which starts at
   /// that cell of the tile.
@@ -86,10 +102,25 @@ class Copier {
   }
 
  private:
-  static constexpr int count = copies_of(layout, threads), cells_apart = direct_stores ? tile_x : threads * pack;
+  static constexpr int threads = g.groups * layout.threads();
+  static constexpr int count = copies_of(g, layout), cells_apart = direct_stores ? tile_x : threads * pack;
+
+  /// Copies the next plane, if it is `wanted`, to `place_of(field)`.
+  template <class Place>
+  __forceinline__ void load_plane(bool wanted, Place&& place_of) {
+    const bool wraps = edge_of<z_axis> == Edge::periodic && ++z_ == extent_of<z_axis>(args_);
+    static_for<feed_count>([&](auto field) {
+      Real* to = place_of(field) + first_cell_;
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        copy_if(wanted & has_copy(i), to + i * cells_apart, from_[field] + offset(field, i));
+      from_[field] += wraps ? (1 - extent_of<z_axis>(args_)) * stride(field) : stride(field);
+    });
+    if (wraps) z_ = 0;
+  }
 
   static void copy_if(bool wanted, Real* to, const Real* from) {
-    if constexpr (geometry.async) {
+    if constexpr (g.async) {
       if (wanted) copy_async<pack * sizeof(Real)>(to, from);
     } else {
       if (wanted) vector_at<pack>(to) = vector_at<pack>(from);
@@ -105,13 +136,14 @@ class Copier {
 
   /// From the share's first pack to its i-th. If that is the same in all threads, it takes no registers.
   [[nodiscard]] i64 offset(int field, int i) const {
-    constexpr bool uniform = copies_are_uniform(layout, threads);
+    constexpr bool uniform = copies_are_uniform(g, layout);
     const Index rows = uniform ? i * cells_apart / tile_x : y_[i] - y_[0];
     const Index columns = uniform ? i * cells_apart % tile_x : x_[i] - x_[0];
     return layout.tile_y() == 1 ? columns : rows * args_.views[field].strides[y_axis] + columns;
   }
 
   const Arguments& args_;
+  Chunk chunk_;
   int first_cell_;
   Index z_, y_[count], x_[count];
   bool keeps_[count];

@@ -48,15 +48,16 @@ int Design::registers() const {
   const Subject& subject = form_->subject;
   int passing = 0;
   for (const Feed& feed : subject.feeds) passing += layout_.patch_cells() + halo_cells(layout_, feed);
-  const int offsets = copies_are_uniform(layout_, threads()) ? 0 : copies_of(layout_, threads()) - 1;
+  const int offsets = copies_are_uniform(g_, layout_) ? 0 : copies_of(g_, layout_) - 1;
   const int addresses = subject.feed_count() * (4 + offsets * (layout_.tile_y() > 1 ? 2 : 1));
   return (layout_.threads_y > 1 ? 44 : 36) + addresses + (g_.steps * cells_kept(*form_) + passing) * subject.words();
 }
 
 int Design::shared_bytes() const {
   const Subject& subject = form_->subject;
-  return layout_.element_bytes *
-         shared_cells(g_, layout_, subject.feeds, subject.program().fields, form_->lead(), subject.feed_count());
+  const int barrier_bytes = g_.bulk ? 8 * (g_.ahead + 1) : 0;
+  return barrier_bytes + layout_.element_bytes * shared_cells(g_, layout_, subject.feeds, subject.program().fields,
+                                                              form_->lead(), subject.feed_count());
 }
 
 int Design::blocks_per_sm() const {
@@ -110,8 +111,8 @@ model::Estimate Design::estimate(int depth) const {
   const int fields = subject.feed_count(), updated = subject.program().values_moved() - fields;
   const int patches = 2 * updated + g_.steps * (fields - updated),
             patch_words = layout_.patch_cells() * subject.words();
-  const int handed = stores_directly(layout_) ? 0 : updated, runs = layout_.cells_x / layout_.run();
-  const double copies = (fields + 1.5 * updated) * ceil_div(layout_.tile_cells() / layout_.pack, threads());
+  const int handed = stores_directly(g_, layout_) ? 0 : updated, runs = layout_.cells_x / layout_.run();
+  const double copies = (fields + 1.5 * updated) * copies_of(g_, layout_);
   const double ways = std::min(8, power_of_two_in(runs, 8));
   const bool fresh =
       std::ranges::any_of(subject.feeds, [&](const Feed& feed) { return needs_fresh_rims(layout_, feed); });

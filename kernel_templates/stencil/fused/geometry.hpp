@@ -11,6 +11,7 @@ struct Geometry {
   int lanes, threads_y;
   int cells_x, cells_y;
   int steps, groups;
+  bool bulk;  ///< One instruction copies a whole row.
   int batch;  ///< Planes that pass through the pipeline between two barriers: a round.
   int ahead;  ///< Rounds on their way from global memory.
   int waves;  ///< Times that the blocks fill the GPU, which decides the length of a chunk. Known to the host only.
@@ -31,17 +32,20 @@ struct Geometry {
 };
 
 /// Whether a thread's rows are each one coalesced access, so that results need not pass through shared memory.
-constexpr bool stores_directly(const Layout& layout) { return layout.cells_x == layout.pack; }
+constexpr bool stores_directly(const Geometry& g, const Layout& layout) {
+  return !g.bulk && layout.cells_x == layout.pack;
+}
 
 /// Packs of a plane that each of a block's threads copies.
-constexpr int copies_of(const Layout& layout, int threads) {
-  return stores_directly(layout) ? layout.cells_y : ceil_div(layout.tile_cells() / layout.pack, threads);
+constexpr int copies_of(const Geometry& g, const Layout& layout) {
+  if (g.bulk) return 0;
+  return stores_directly(g, layout) ? layout.cells_y : ceil_div(layout.patch_cells(), layout.pack * g.groups);
 }
 
 /// Whether those packs lie equally far apart in the grid for all threads.
-constexpr bool copies_are_uniform(const Layout& layout, int threads) {
-  return layout.inside &&
-         (stores_directly(layout) || layout.tile_y() == 1 || threads * layout.pack % layout.tile_x() == 0);
+constexpr bool copies_are_uniform(const Geometry& g, const Layout& layout) {
+  const bool whole_rows = g.groups * layout.threads() * layout.pack % layout.tile_x() == 0;
+  return layout.inside && (stores_directly(g, layout) || layout.tile_y() == 1 || whole_rows);
 }
 
 /// Whether a feed's halo is needed as soon as its plane arrives, which takes a barrier for every step.
@@ -59,8 +63,8 @@ struct Buffers {
   constexpr Buffers(const Geometry& g, const Layout& layout, const Feed& feed, bool updated, int lead, int start)
       : ring_planes(updated ? (g.ahead + 1) * g.batch
                             : (g.ahead + g.groups) * g.batch + g.depth() * lead - feed.newest),
-        rims(start +
-             (ring_planes + (updated ? (g.groups - stores_directly(layout)) * 2 * g.batch : 0)) * layout.tile_cells()),
+        rims(start + (ring_planes + (updated ? (g.groups - stores_directly(g, layout)) * 2 * g.batch : 0)) *
+                         layout.tile_cells()),
         end(rims + g.depth() * (needs_fresh_rims(layout, feed) ? 1 : 2) * layout.rim_cells(feed)) {}
 };
 

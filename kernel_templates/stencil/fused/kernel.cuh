@@ -8,6 +8,7 @@
 #pragma once
 
 #include "kernel_templates/stencil/fused/copier.cuh"
+#include "kernel_templates/stencil/fused/row_copier.cuh"
 
 namespace tiletune::stencil::fused {
 
@@ -34,7 +35,7 @@ class Pipeline {
         last_group_(g.groups == 1 ? 0 : args.header.depth / g.steps - 1),
         seat_(args.header, tile, g.groups == 1 ? threadIdx.x : threadIdx.x % layout.threads()),
         chunk_(args.header, tile.z),
-        copier_(args, seat_, chunk_.first, chunk_.first - lag() - (direct_stores ? 0 : batch)),
+        copier_(args, seat_, chunk_, group_, -lag() - (direct_stores ? 0 : batch), barriers()),
         filling_(0, ring_places, 0),
         reading_(group_ == 0 ? Places(0, ring_places, 0) : handover(group_ - 1, 1)),
         writing_(handover(group_, 0)),
@@ -63,6 +64,7 @@ class Pipeline {
 #pragma unroll 1
       for (; round < rounds; ++round) play<true>(round);
     }
+    copier_.finish();
   }
 
  private:
@@ -86,6 +88,7 @@ class Pipeline {
   /// Planes between one that enters the pipeline and the one that leaves its last group.
   [[nodiscard]] int lag() const { return last_group_ * batch + (last_group_ + 1) * g.steps * lead; }
 
+  static Barrier* barriers() { return reinterpret_cast<Barrier*>(dynamic_shared<Real>() + start_of<feed_count>); }
   static Places handover(int group, int start) { return {ring_places + 2 * group, 2, start}; }
 
   template <int field>
@@ -123,24 +126,15 @@ class Pipeline {
   }
 
   __forceinline__ void fetch(int round) {
-#pragma unroll
-    for (int i = 0; i < batch; ++i) {
-      copier_.load(chunk_.loads(round * batch + i), [&](auto field) {
-        return is_updated<field.value> ? plane_in<field.value>(filling_, i) : input_plane<field.value>(round, i);
-      });
-    }
-    if constexpr (geometry.async) commit_copies();
+    copier_.load(round, [&](auto field, int i) {
+      return is_updated<field.value> ? plane_in<field.value>(filling_, i) : input_plane<field.value>(round, i);
+    });
     filling_.turn();
   }
 
-  /// All threads store what the last group left in the round before.
+  /// Stores what the last group left in the round before.
   __forceinline__ void drain(int round) {
-#pragma unroll
-    for (int i = 0; i < batch; ++i) {
-      copier_.store(chunk_.stores((round - 1) * batch + i - lag()), [&](auto field, int /*pack*/, int cell) {
-        return vector_at<pack>(plane_in<field.value>(draining_, i) + cell);
-      });
-    }
+    copier_.drain((round - 1) * batch - lag(), [&](auto field, int i) { return plane_in<field.value>(draining_, i); });
     draining_.turn();
   }
 
@@ -181,7 +175,7 @@ class Pipeline {
       level.update<NearEnd>(args_, seat_, chunk_.first + round * batch + leaving, patches);
     }
 
-    if constexpr (direct_stores) {
+    if constexpr (stores_directly(g, layout)) {
       copier_.store((group_ == last_group_) & chunk_.stores(round * batch + i - lag()),
                     [&](int field, int y, int /*cell*/) { return patches.of_field[field].get<pack>(y, 0); });
     }
@@ -191,7 +185,7 @@ class Pipeline {
 
   template <bool NearEnd>
   __forceinline__ void play(int round) {
-    if constexpr (geometry.async) wait_for_copies<g.ahead - 1>();
+    copier_.wait(round);
     __syncthreads();
     fetch(round + g.ahead);
     if constexpr (!direct_stores) drain(round);
@@ -215,7 +209,7 @@ class Pipeline {
   const int group_, last_group_;  // a shallower pass ignores what the groups after its last compute
   const Seat seat_;
   const Chunk chunk_;
-  Copier<g.groups * layout.threads()> copier_;
+  select_t<g.bulk, RowCopier<g>, Copier<g>> copier_;
   Places filling_, reading_, writing_, draining_;
   Level levels_[g.steps];
 };

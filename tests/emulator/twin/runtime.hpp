@@ -48,6 +48,8 @@ void wait_at_barrier(void* barrier, int parity);
 
 void start_box_load(void* to_shared, const void* map, void* barrier, int x, int y, int z);
 void start_box_store(const void* map, const void* from_shared, int x, int y, int z);
+void start_bulk_load(void* to_shared, const void* from_global, int bytes, void* barrier);
+void start_bulk_store(void* to_global, const void* from_shared, int bytes);
 void finish_box_stores(int left_pending);
 
 void fetch_texel(u64 texture, i64 texel, void* to, int bytes);

@@ -1,0 +1,32 @@
+// Copies of contiguous bytes that one thread starts (sm_90 and later). Addresses and sizes are multiples of 16.
+#pragma once
+
+#include "kernel_templates/device/tma.cuh"
+
+namespace tiletune {
+
+/// True in one lane of a whole warp, always the same. Unlike a test of the lane's number, it lets the compiler keep a
+/// copy's operands in uniform registers.
+inline bool is_elected() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected;
+}
+
+/// `landed` is credited the bytes.
+inline void bulk_load(void* to_shared, const void* from_global, int bytes, Barrier& landed) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+               :
+               : "r"(shared_address(to_shared)), "l"(from_global), "r"(bytes), "r"(shared_address(&landed))
+               : "memory");
+}
+
+/// A group of its own for `wait_for_tma_stores`. The writers have called `fence_async_proxy`, and then synchronised.
+inline void bulk_store(void* to_global, const void* from_shared, int bytes) {
+  asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], %2; cp.async.bulk.commit_group;"
+               :
+               : "l"(to_global), "r"(shared_address(from_shared)), "r"(bytes)
+               : "memory");
+}
+
+}  // namespace tiletune
