@@ -7,7 +7,9 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <map>
 #include <mutex>
+#include <span>
 #include <utility>
 
 #include "kernel_templates/plan/target.hpp"
@@ -27,12 +29,19 @@ thread_local CUcontext current_context = contexts.data();
 std::atomic<int> cubin_loads = 0;
 std::mutex launches_mutex;
 std::vector<tiletune::stub::Launched> launches;
+std::map<std::string, int> calls;
 
 tiletune::Target target_of(CUdevice device) { return tiletune::preset(std::array{"h100", "h200", "t4"}.at(device)); }
 
 template <class To, class From>
 CUresult answer(To* to, From value) {
   *to = static_cast<To>(value);
+  return CUDA_SUCCESS;
+}
+
+CUresult count_call(const char* function) {
+  const std::scoped_lock lock(launches_mutex);
+  ++calls[function];
   return CUDA_SUCCESS;
 }
 
@@ -46,6 +55,16 @@ std::vector<Launched> take_launches() {
 }
 
 int take_cubin_loads() { return cubin_loads.exchange(0); }
+
+int take_calls(const std::string& function) {
+  const std::scoped_lock lock(launches_mutex);
+  return std::exchange(calls[function], 0);
+}
+
+Machine& machine() {
+  static Machine state;
+  return state;
+}
 
 void use_device(int device) { current_context = &contexts.at(device); }
 
@@ -66,6 +85,7 @@ CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, CUdevice dev) 
     case CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH: return answer(pi, target.cluster_capacity[0] > 0);
     case CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE:
       return answer(pi, target.rates.dram_gb_s * 4.5e6 / target.memory_bus_bits);
+    case CU_DEVICE_ATTRIBUTE_MPS_ENABLED: return answer(pi, tiletune::stub::machine().mps);
     default: return answer(pi, 0);
   }
 }
@@ -84,7 +104,7 @@ CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option*, 
 
 CUresult cuLibraryUnload(CUlibrary library) {
   delete library;
-  return CUDA_SUCCESS;
+  return count_call("cuLibraryUnload");
 }
 
 CUresult cuLibraryGetKernel(CUkernel* pKernel, CUlibrary library, const char*) {
@@ -94,6 +114,11 @@ CUresult cuLibraryGetKernel(CUkernel* pKernel, CUlibrary library, const char*) {
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction f, void**, void**) {
   const std::scoped_lock lock(launches_mutex);
   launches.push_back({current_context->device, reinterpret_cast<CUlibrary>(f)->image, config->hStream});
+  for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      launches.back().cluster_blocks = attribute.value.clusterDim.x;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) launches.back().overlaps_previous = true;
+  }
   return CUDA_SUCCESS;
 }
 
@@ -107,10 +132,16 @@ CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus* captureSta
                                                                              : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
-CUresult cuDriverGetVersion(int* driverVersion) { return answer(driverVersion, CUDA_VERSION); }
+CUresult cuDriverGetVersion(int* driverVersion) {
+  return answer(driverVersion, tiletune::stub::machine().driver_version);
+}
+CUresult cuInit(unsigned) { return static_cast<CUresult>(tiletune::stub::machine().init_result); }
 CUresult cuDeviceGetCount(int* count) { return answer(count, contexts.size()); }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice dev) { return answer(bytes, target_of(dev).memory_bytes); }
-CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) { return answer(pctx, &contexts.at(dev)); }
+CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
+  *pctx = &contexts.at(dev);
+  return static_cast<CUresult>(tiletune::stub::machine().context_result);
+}
 CUresult cuCtxGetCurrent(CUcontext* pctx) { return answer(pctx, current_context); }
 CUresult cuCtxSetCurrent(CUcontext ctx) { return answer(&current_context, ctx); }
 CUresult cuCtxGetDevice(CUdevice* device) { return answer(device, current_context->device); }
@@ -121,9 +152,8 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t, CUmemoryPool, CUstre
 #define QUOTED(name) #name
 #define SUCCEEDS(name)                                             \
   extern "C" TILETUNE_API int name##_stub() __asm__(QUOTED(name)); \
-  int name##_stub() { return CUDA_SUCCESS; }
+  int name##_stub() { return count_call(#name); }
 
-SUCCEEDS(cuInit)
 SUCCEEDS(cuGetErrorName)
 SUCCEEDS(cuGetErrorString)
 SUCCEEDS(cuDeviceGetUuid)

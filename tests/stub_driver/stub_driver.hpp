@@ -13,11 +13,25 @@ struct Launched {
   int device = 0;
   std::string image;  ///< The binary's bytes, up to the first zero.
   Stream stream = nullptr;
+  unsigned cluster_blocks = 1;
+  bool overlaps_previous = false;
 };
 
 /// Those since the last call.
 TILETUNE_API std::vector<Launched> take_launches();
 TILETUNE_API int take_cubin_loads();
+
+/// How often a function that the stub does nothing for was called, since this was last asked of it.
+TILETUNE_API int take_calls(const std::string& function);
+
+/// What the machine is like. A test may change it while no other thread runs.
+struct Machine {
+  int driver_version = 13000;
+  int init_result = 0;     ///< A CUresult.
+  int context_result = 0;  ///< Of opening a device.
+  bool mps = false;
+};
+TILETUNE_API Machine& machine();
 
 /// Makes the device's context current on this thread. At first that is device 0's.
 TILETUNE_API void use_device(int device);

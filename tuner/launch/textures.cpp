@@ -1,6 +1,9 @@
 #include "tuner/launch/textures.hpp"
 
-#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <utility>
+#include <vector>
 
 #include "support/integers.hpp"
 
@@ -8,6 +11,7 @@ namespace tiletune::launch {
 namespace {
 
 constexpr std::uintptr_t texture_alignment_bytes = 512;  // The strictest of any architecture.
+constexpr std::size_t most_textures = 4096;
 
 /// 0 if there is none.
 unsigned long long current_context_id() {
@@ -28,10 +32,40 @@ CUtexObject make_texture(std::uintptr_t begin, std::uintptr_t end, int texel_byt
   return object;
 }
 
+/// Textures that no launch will be given again, though queued ones may still read them. Waiting for those at once would
+/// break any capture in progress, and a kernel may be destroyed at any moment.
+class Retired {
+ public:
+  void add(unsigned long long context_id, CUtexObject object) {
+    const std::scoped_lock lock(mutex_);
+    by_context_[context_id].push_back(object);
+    ++added_since_sweep_;
+  }
+
+  void sweep_if_many() {
+    if (added_since_sweep_ < most_textures) return;
+    std::unique_lock lock(mutex_);
+    added_since_sweep_ = 0;
+    const std::vector<CUtexObject> objects = std::exchange(by_context_[current_context_id()], {});
+    lock.unlock();
+    if (driver().cuCtxSynchronize() != CUDA_SUCCESS) return;
+    for (const CUtexObject object : objects) driver().cuTexObjectDestroy(object);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<unsigned long long, std::vector<CUtexObject>> by_context_;
+  std::atomic<std::size_t> added_since_sweep_ = 0;
+};
+
+Retired& retired() {
+  static Retired& all = *new Retired;  // Kernels in static objects would outlive it otherwise.
+  return all;
+}
+
 }  // namespace
 
-// Those of other contexts go with their context, which may be gone already.
-Textures::~Textures() { drop_in_current_context(true); }
+Textures::~Textures() { retire(true); }
 
 BoundTexture Textures::bind(const TextureRange& range, bool captured) {
   const auto address = [](const std::byte* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
@@ -49,21 +83,16 @@ BoundTexture Textures::bind(const TextureRange& range, bool captured) {
 }
 
 void Textures::trim() {
-  constexpr std::size_t most_textures = 4096;
-  if (made_since_trim_ < most_textures) return;
-  made_since_trim_ = 0;
-  drop_in_current_context(false);
+  if (made_since_trim_ >= most_textures) retire(false);
+  retired().sweep_if_many();
 }
 
-void Textures::drop_in_current_context(bool captured_too) {
-  if (entries_.empty()) return;
-  // A launch that is still queued needs its textures. If the wait is refused, they stay.
-  const CaptureExemption exemption;
-  if (driver().cuCtxSynchronize() != CUDA_SUCCESS) return;
-  std::erase_if(entries_, [&, id = current_context_id()](const auto& item) {
+void Textures::retire(bool captured_too) {
+  made_since_trim_ = 0;
+  std::erase_if(entries_, [&](const auto& item) {
     const auto& [key, entry] = item;
-    if (key.context_id != id || (entry.captured && !captured_too)) return false;
-    driver().cuTexObjectDestroy(entry.object);
+    if (entry.captured && !captured_too) return false;
+    retired().add(key.context_id, entry.object);
     return true;
   });
 }

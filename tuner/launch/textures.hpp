@@ -15,13 +15,14 @@ class Textures {
   Textures() = default;
   Textures(const Textures&) = delete;
   Textures& operator=(const Textures&) = delete;
+  /// Waits for nothing: its textures are retired, and a later `trim` of any kernel destroys them.
   ~Textures();
 
-  /// In the current context. One that a graph captures is never dropped.
+  /// In the current context. One that a graph captures lasts as long as this object.
   BoundTexture bind(const TextureRange& range, bool captured);
 
-  /// Once thousands have gathered, waits for the current context and drops its textures. Call it between calls, and not
-  /// while capturing.
+  /// Retires this kernel's textures if it has thousands. Once thousands are retired, waits for the current context and
+  /// destroys those of that context. Call it between calls, and not while capturing.
   void trim();
 
  private:
@@ -37,7 +38,7 @@ class Textures {
     bool captured;
   };
 
-  void drop_in_current_context(bool captured_too);
+  void retire(bool captured_too);
 
   std::map<Key, Entry> entries_;
   std::size_t made_since_trim_ = 0;

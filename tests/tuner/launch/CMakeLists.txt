@@ -1,1 +1,1 @@
-tiletune_test(launch LINKS tiletune_launch tiletune_kernel_templates)
+tiletune_test(launch LINKS tiletune_measure tiletune_stub_driver)

@@ -69,9 +69,9 @@ Event Gpu::record() const {
   return event;
 }
 
-Graph Gpu::capture(const std::function<void()>& enqueue) const {
+Graph Gpu::capture(const std::function<void()>& enqueue, CUstreamCaptureMode mode) const {
   constexpr std::string_view doing = "capturing a graph";
-  require(cuda().cuStreamBeginCapture(stream(), CU_STREAM_CAPTURE_MODE_RELAXED), doing);
+  require(cuda().cuStreamBeginCapture(stream(), mode), doing);
   std::exception_ptr error;
   try {
     enqueue();

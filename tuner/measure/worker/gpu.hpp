@@ -71,7 +71,8 @@ class Gpu {
   void copy(void* to, const void* from, std::int64_t bytes) const;
 
   [[nodiscard]] Event record() const;
-  [[nodiscard]] Graph capture(const std::function<void()>& enqueue) const;
+  [[nodiscard]] Graph capture(const std::function<void()>& enqueue,
+                              CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED) const;
   void replay(const Graph& graph) const;
 
  private:

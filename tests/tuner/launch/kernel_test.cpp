@@ -1,0 +1,128 @@
+// What a Kernel asks of the driver, and what users are told when the driver will not serve.
+#include "tuner/launch/kernel.hpp"
+
+#include <cstdio>
+#include <thread>
+
+#include "tests/stub_driver/stub_driver.hpp"
+#include "tests/tuner/launch/samples.hpp"
+#include "tuner/launch/device.hpp"
+#include "tuner/launch/driver.hpp"
+#include "tuner/measure/worker.hpp"
+
+namespace tiletune::launch {
+namespace {
+
+using testing::HasSubstr;
+
+class StubbedKernel : public testing::Test {
+ protected:
+  StubbedKernel() {
+    stub::use_device(0);
+    stub::take_launches();
+    for (const char* name : {"cuKernelSetAttribute", "cuMemFreeAsync", "cuTexObjectCreate", "cuTexObjectDestroy",
+                             "cuLibraryUnload", "cuCtxSynchronize"})
+      stub::take_calls(name);
+  }
+
+  static Kernel kernel_of(Launch launch, std::int64_t workspace_bytes = 0) {
+    launch.argument.resize(16);
+    return {load_binary("cubin"),
+            signature_of(Gemm{.m = 8, .n = 8, .k = 8}),
+            {.passes = {{.launches = {launch}}}, .workspace_bytes = workspace_bytes}};
+  }
+
+  static Kernel textured() { return kernel_of({.slots = {{0, slot::Texture{{gemm::operand_a}}}}}); }
+
+  GemmArguments arguments_{.a = address(1), .b = address(2), .d = address(3)};
+};
+
+TEST_F(StubbedKernel, PassesAttributesAndPreparesEachDeviceOnce) {
+  const Kernel kernel = kernel_of({.cluster = {2}, .shared_bytes = 100'000, .overlaps_previous = true});
+  for (const int device : {0, 1, 0, 1}) {
+    stub::use_device(device);
+    kernel(arguments_, nullptr);
+  }
+  const auto launches = stub::take_launches();
+  ASSERT_EQ(launches.size(), 4);
+  EXPECT_EQ(launches[1].device, 1);
+  EXPECT_EQ(launches[1].cluster_blocks, 2);
+  EXPECT_TRUE(launches[1].overlaps_previous);
+  EXPECT_EQ(stub::take_calls("cuKernelSetAttribute"), 2);
+}
+
+TEST_F(StubbedKernel, AllocatesWorkspaceUnlessItIsGivenSome) {
+  const Kernel kernel = kernel_of({}, 1000);
+  kernel(arguments_, nullptr);
+  EXPECT_EQ(stub::take_calls("cuMemFreeAsync"), 1);
+  arguments_.workspace = {address(4), 1000};
+  kernel(arguments_, nullptr);
+  EXPECT_EQ(stub::take_calls("cuMemFreeAsync"), 0);
+
+  arguments_.workspace = {address(4), 999};
+  EXPECT_THAT(refusal_of([&] { kernel(arguments_, nullptr); }), HasSubstr("needs 1000"));
+  arguments_.workspace = {address(4, 16), 1000};
+  EXPECT_THAT(refusal_of([&] { kernel(arguments_, nullptr); }), HasSubstr("256 bytes"));
+  EXPECT_EQ(stub::take_launches().size(), 2);
+}
+
+TEST_F(StubbedKernel, KeepsItsTexturesWithinBounds) {
+  const Kernel kernel = textured();
+  {
+    std::vector<std::jthread> threads(4);
+    for (auto& thread : threads) thread = std::jthread([&] { kernel(arguments_, nullptr); });
+  }
+  EXPECT_EQ(stub::take_calls("cuTexObjectCreate"), 1);
+
+  kernel(arguments_, stub::capturing_stream());
+  GemmArguments moving = arguments_;
+  for (int call = 0; call < 10'000; ++call) {
+    moving.a = address(5, 512 * call);
+    kernel(moving, nullptr);
+  }
+  EXPECT_EQ(stub::take_calls("cuTexObjectCreate"), 10'000);
+  EXPECT_GT(stub::take_calls("cuTexObjectDestroy"), 8000);
+  kernel(arguments_, nullptr);
+  EXPECT_EQ(stub::take_calls("cuTexObjectCreate"), 0) << "the captured one is kept";
+}
+
+TEST_F(StubbedKernel, IsUnloadedWithoutWaitingUnlessAGraphHoldsIt) {
+  textured()(arguments_, nullptr);
+  EXPECT_EQ(stub::take_calls("cuLibraryUnload"), 1);
+  EXPECT_EQ(stub::take_calls("cuCtxSynchronize"), 0);
+  textured()(arguments_, stub::capturing_stream());
+  EXPECT_EQ(stub::take_calls("cuLibraryUnload"), 0);
+}
+
+TEST(Device, IsDescribedByTheDriver) {
+  const Target target = target_of(1);
+  EXPECT_EQ(target.key(), preset("h200").key());
+  EXPECT_EQ(target.cluster_capacity, preset("h200").cluster_capacity);
+  EXPECT_EQ(target_of(2).cluster_capacity[0], 0);
+}
+
+TEST(Device, InExclusiveModeOrUnderMpsGetsARemedy) {
+  stub::machine() = {.context_result = CUDA_ERROR_DEVICE_UNAVAILABLE, .mps = true};
+  EXPECT_THAT(test::message_of(Error::Kind::failed, [] { primary_context(0); }), HasSubstr("nvidia-smi -c DEFAULT"));
+  EXPECT_THAT(measure::discover_devices().warnings.at(0), HasSubstr("stop MPS"));
+  stub::machine() = {};
+  EXPECT_THAT(measure::discover_devices().warnings, testing::IsEmpty());
+}
+
+/// A driver that has started stays started, so each of these needs a process of its own.
+[[noreturn]] void exit_saying_why_no_gpu(const stub::Machine& machine) {
+  stub::machine() = machine;
+  std::fputs(measure::discover_devices().why_none.c_str(), stderr);
+  std::_Exit(0);
+}
+
+TEST(DriverDeathTest, ThatIsOldOrHasNoDeviceGetsARemedy) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  EXPECT_EXIT(exit_saying_why_no_gpu({.driver_version = 12040}), testing::ExitedWithCode(0),
+              "CUDA 12.4.*install driver 580");
+  EXPECT_EXIT(exit_saying_why_no_gpu({.init_result = CUDA_ERROR_NO_DEVICE}), testing::ExitedWithCode(0),
+              "CUDA_VISIBLE_DEVICES");
+}
+
+}  // namespace
+}  // namespace tiletune::launch
