@@ -8,6 +8,7 @@
 #include <charconv>
 #include <csignal>
 
+#include "kernel_templates/plan/target.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 #include "tuner/cli/output.hpp"
@@ -76,6 +77,7 @@ Exit parse_and_run(CLI::App& program, const Invocation& invocation, int argc, co
   }
   if (argc == 1) note(program.help());
   if (!invocation.work) throw usage_error(program, "a command is missing");
+  if (!invocation.common.target.empty()) preset(invocation.common.target);  // Refuses an unknown one.
   return invocation.work(invocation.common);
 }
 

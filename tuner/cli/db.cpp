@@ -152,7 +152,7 @@ std::string exported_text(const db::Database& database, const std::string& forma
                     "--target",
                     format, entries.size()));
   }
-  const std::vector<db::Trial> trials = comparable_trials(trials_of(entries.front()));
+  const std::vector<db::Trial> trials = comparable_trials(trials_of(entries.front()), entries.front().winner);
   return format == "csv" ? recorded_space_csv(trials) : json_text(t4_results(trials));
 }
 

@@ -97,6 +97,8 @@ Target stand_in_target(const Common& common, const db::Database& database, const
   return target;
 }
 
+void check_device_list(const std::string& devices) { device_numbers(devices, 0); }
+
 std::vector<engine::Engine> start_engines(const Common& common, db::Database& database, const std::string& devices) {
   const measure::Devices found = common.target.empty() ? discover_and_warn() : measure::Devices{};
   const std::vector<int> numbers = device_numbers(devices, found.targets.size());

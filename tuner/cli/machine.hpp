@@ -29,6 +29,9 @@ Target with_probed_rates(Target target, const db::Database& database);
 /// The preset to predict for when no GPU is used. It tells the user so.
 Target stand_in_target(const Common& common, const db::Database& database, const std::string& why_no_gpu);
 
+/// Throws bad_input if `devices` has not the form that `start_engines` takes.
+void check_device_list(const std::string& devices);
+
 /// One for each GPU in `devices` ("all", or numbers such as "0,2"; empty means the first). With `--target`, or with no
 /// GPU, a single one that only predicts, of which it tells the user.
 std::vector<engine::Engine> start_engines(const Common& common, db::Database& database,

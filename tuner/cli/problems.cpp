@@ -76,7 +76,6 @@ void declare_workload_flags(Command& command, WorkloadFlags& flags, Command::Nee
   command.heading("Values for the problems that lack them");
   command.option("--type", "TYPE", flags.defaults["type"], "f16, bf16, f32 (the default) or f64");
   command.option("--layout", "ABD", flags.defaults["layout"], "r or c for each of A, B and D. Default: rrr");
-  command.option("--name", "NAME", flags.defaults["name"], "Default: the file's");
   command.option("--out-type", "TYPE", flags.defaults["out_type"], "Of C, D and the bias");
   command.option("--math", "MATH", flags.defaults["math"], "For f32: exact (the default), tf32 or split");
   command.option("--batch", "N", flags.defaults["batch"], "Products in one call");

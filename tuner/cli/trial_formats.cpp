@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "tuner/cli/results.hpp"
+#include "tuner/engine/records.hpp"
 
 namespace tiletune::cli {
 namespace {
@@ -56,11 +57,23 @@ std::vector<Setting> settings_of(const std::string& config) {
   return settings;
 }
 
-std::vector<db::Trial> comparable_trials(std::vector<db::Trial> trials) {
-  const auto build_of = [](const db::Variant& variant) { return std::pair(variant.template_hash, variant.compiler); };
-  std::map<std::string, std::pair<std::string, std::string>> last_build;
-  for (const db::Trial& trial : trials) last_build[trial.variant.family] = build_of(trial.variant);
-  std::erase_if(trials, [&](const auto& trial) { return build_of(trial.variant) != last_build[trial.variant.family]; });
+std::vector<db::Trial> comparable_trials(std::vector<db::Trial> trials, const std::optional<db::Winner>& winner) {
+  const auto build_of = [](const db::Variant& one) {
+    return db::Variant{one.family, "", one.template_hash, one.compiler};
+  };
+  const db::Variant winning = winner ? build_of(winner->variant) : db::Variant{};
+  std::map<db::Variant, std::size_t> counts;
+  for (const db::Trial& trial : trials) ++counts[build_of(trial.variant)];
+  const auto merit = [&](const db::Variant& build) {
+    return std::tuple(build == winning, build.compiler == winning.compiler, engine::has_current_template(build),
+                      counts.at(build));
+  };
+  std::map<std::string, db::Variant> chosen;
+  for (const auto& [build, count] : counts) {
+    db::Variant& best = chosen.try_emplace(build.family, build).first->second;
+    if (merit(build) > merit(best)) best = build;
+  }
+  std::erase_if(trials, [&](const auto& trial) { return build_of(trial.variant) != chosen[trial.variant.family]; });
   return trials;
 }
 

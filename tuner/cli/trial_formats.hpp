@@ -17,8 +17,9 @@ using Setting = std::pair<std::string, std::string>;
 /// Those in a config's text.
 std::vector<Setting> settings_of(const std::string& config);
 
-/// For each family, the trials made with the template and compiler of its last one. Only those can be compared.
-std::vector<db::Trial> comparable_trials(std::vector<db::Trial> trials);
+/// For each family, the trials of one template and compiler, since only those can be compared: the winner's, or else
+/// today's, or else those with the most trials.
+std::vector<db::Trial> comparable_trials(std::vector<db::Trial> trials, const std::optional<db::Winner>& winner);
 
 /// A recorded space, as `tiletune replay` reads it. With several families, the first column is `family`.
 std::string recorded_space_csv(std::span<const db::Trial> trials);

@@ -53,19 +53,24 @@ std::vector<engine::Outcome> tune_with_progress(std::span<engine::Engine> engine
   const std::size_t total = jobs.size() * kinds_of_device.size();
   std::size_t done = 0;
   ProgressBar bar;
+  const auto show = [&](double fraction_of_job, const std::string& status) {
+    if (done < total) bar.update((static_cast<double>(done) + fraction_of_job) / static_cast<double>(total), status);
+  };
   const auto on_progress = [&](std::size_t job, const engine::Progress& progress) {
-    bar.update((static_cast<double>(done) + progress.fraction) / static_cast<double>(total),
-               status_of(jobs[job], progress));
+    show(progress.fraction, status_of(jobs[job], progress));
   };
   const auto on_outcome = [&](const engine::Outcome& outcome) {
     bar.line(fmt::format("[{}/{}] {}", ++done, total, outcome_text(jobs[outcome.job], outcome)));
+    show(0, "compiling");
   };
+  show(0, "compiling");
   return engine::tune_all(engines, jobs, options, {on_progress, on_outcome});
 }
 
 Exit tune(const TuneFlags& flags, const std::string& devices, const Common& common) {
   const engine::TuneOptions options = options_of(flags);
   std::vector<engine::Job> jobs = stated_jobs(flags, common);
+  check_device_list(devices);
   const std::filesystem::path path = database_path(common);
   db::Database database(path, db::Access::write);
   database.atomically([] {});  // A file that is read-only or damaged should fail now, not after a search.
@@ -95,6 +100,8 @@ void declare_tune_flags(Command& command, TuneFlags& flags) {
   command.flag("--missed", flags.missed, "Tune the problems that applications asked for and did not find");
   command.option("--shard", "I/N", flags.shard, "Tune only share I of N, counted from 0");
   declare_workload_flags(command, flags.workload, Command::Need::optional);
+  command.option("--name", "NAME", flags.workload.defaults["name"],
+                 "To store the results under. Default: that of the file");
 }
 
 engine::TuneOptions options_of(const TuneFlags& flags) {
@@ -104,6 +111,7 @@ engine::TuneOptions options_of(const TuneFlags& flags) {
   options.seed = flags.seed.value_or(0);
   options.should_stop = stop_requested;
   engine::check(options);
+  if (!flags.shard.empty()) engine::shard({}, flags.shard);
   return options;
 }
 

@@ -105,7 +105,7 @@ Html trials_sections(std::span<const ResultRow> rows, const db::Database& databa
   std::size_t count = 0;
   FailuresByCause failures;
   for (const ResultRow& row : rows) {
-    const std::vector<db::Trial> trials = comparable_trials(database.trials(row.key, row.device_key));
+    const std::vector<db::Trial> trials = comparable_trials(database.trials(row.key, row.device_key), row.winner);
     if (trials.empty()) continue;
     if (++count <= most_searches) searches += search_details(row, trials, count == 1);
     for (const db::Trial& trial : trials) {
