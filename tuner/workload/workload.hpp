@@ -11,7 +11,7 @@
 
 namespace tiletune::workload {
 
-constexpr std::size_t most_file_bytes = 2 << 20;
+constexpr std::size_t most_file_bytes = 1 << 20;
 constexpr std::size_t most_problems = 20'000;  ///< After lists are expanded and ranges are cut into buckets.
 
 /// One problem as it was stated, after lists are expanded. Those of one table share their name.

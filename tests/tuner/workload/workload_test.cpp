@@ -210,7 +210,7 @@ TEST(Limits, AreRefusedBeforeAnythingIsMultiplied) {
   expect_refused("w.csv", {{"size\n" + repeated("8\n", 30'000), 20'002, "limit of 20000 problems"},
                            {"size\n" + repeated("8,", 30'000), 2, "too many cells"}});
   EXPECT_THAT(test::message_of(Error::Kind::bad_input, [] { read_workload("/dev/zero"); }),
-              HasSubstr("limit of 2 MiB"));
+              HasSubstr("limit of 1 MiB"));
 }
 
 TEST(Csv, MeansColumnMajorBlasByItsTransposes) {

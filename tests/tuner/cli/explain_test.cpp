@@ -1,0 +1,90 @@
+#include "tests/tuner/cli/command_line.hpp"
+#include "tests/tuner/cli/samples.hpp"
+#include "tuner/cli/explain/explanation.hpp"
+
+namespace tiletune::cli {
+namespace {
+
+TEST_F(CommandLine, ExplainsWithoutAGpuAndMarksThatAsPredicted) {
+  write("w.toml", two_stencils);
+  EXPECT_THAT(output("explain w.toml --only line/long"),
+              AllOf(HasSubstr("the model's choice (predicted)"), HasSubstr("registers"), HasSubstr("limited by"),
+                    HasSubstr("of each sector"), HasSubstr("bound by"), Not(HasSubstr("measured"))));
+  const nlohmann::json object = json("explain w.toml --only line/long").at(0);
+  EXPECT_EQ(object.at("time_us"), nullptr);
+  EXPECT_GT(object.at("predicted").at("time_us"), 0);
+  EXPECT_GT(object.at("registers"), 0);
+  EXPECT_TRUE(object.at("tunables").at(0).at("changes").at(0).contains("predicted_slowdown"));
+  EXPECT_FALSE(exists("t.db"));
+}
+
+TEST_F(CommandLine, ExplainsAGivenConfigAndPrintsItsSource) {
+  write("w.toml", two_stencils);
+  const std::string command = "explain w.toml --only line/long --family stencil/direct --source --config ";
+  EXPECT_THAT(output(command + "load_path=texture"),
+              AllOf(HasSubstr("load_path=texture"), HasSubstr("__global__"), Not(HasSubstr("#include \""))));
+  EXPECT_EQ(json(command + "load_path=texture").at(0).at("origin"), "given");
+  expect_refusal(command + "load_pth=texture", 2, "did you mean 'load_path'?");
+  expect_refusal(command + "load_path=sideways", 2, "sideways");
+}
+
+/// A kernel takes a microsecond for each thread of its block, and one that reads a texture is wrong.
+class ThreadCountingWorker : public measure::Worker {
+ public:
+  [[nodiscard]] const Target& target() const override { return target_; }
+  void set_problem(const Problem& /*problem*/) override {}
+  measure::Measurement check(const measure::Candidate& /*candidate*/) override { return {}; }
+  measure::Measurement measure(const measure::Candidate& /*candidate*/, double /*cutoff_us*/) override { return {}; }
+
+  measure::Race race(std::span<const measure::Candidate> candidates, const measure::RaceOptions& /*options*/) override {
+    measure::Race race;
+    for (const measure::Candidate& candidate : candidates) {
+      const Launch& launch = candidate.plan.passes.at(0).launches.at(0);
+      const bool has_texture = std::ranges::any_of(
+          launch.slots, [](const Slot& one) { return std::holds_alternative<slot::Texture>(one.value); });
+      race.lanes.push_back(has_texture ? measure::Lane{measure::Status::wrong_result, {}, "cell 7"}
+                                       : measure::Lane{measure::Status::ok, {1.0 * launch.block.x * launch.block.y}});
+    }
+    return race;
+  }
+
+ private:
+  Target target_ = preset("h100");
+};
+
+Change change_to(const Explanation& explanation, const std::string& name, const std::string& value) {
+  for (const Tunable& tunable : explanation.tunables) {
+    for (const Change& change : tunable.changes) {
+      if (tunable.name == name && change.value == value) return change;
+    }
+  }
+  throw failure("no change of " + name + " to " + value);
+}
+
+TEST(Explain, RacesEachChangeAloneAgainstTheSubject) {
+  db::Database database = db::Database::in_memory();
+  engine::Engine engine(database, preset("h100"), std::make_unique<ThreadCountingWorker>());
+  const Problem problem = line_problem(65536);
+  const Subject subject =
+      choose_subject(problem, engine.target(), database, "stencil/direct", "threads_x=128,load_path=plain");
+  const Explanation explanation = explain(engine, problem, subject);
+  EXPECT_EQ(explanation.measured_us, 128);
+  EXPECT_EQ(change_to(explanation, "threads_x", "256").slowdown, 2);
+  EXPECT_EQ(change_to(explanation, "load_path", "read_only").slowdown, 1);
+  EXPECT_EQ(change_to(explanation, "load_path", "texture").slowdown, std::nullopt);
+  EXPECT_THAT(change_to(explanation, "load_path", "texture").reason, HasSubstr("cell 7"));
+}
+
+TEST(Explain, PlacesAKernelUnderTheLowerRoof) {
+  Target target;
+  target.rates = {.dram_gb_s = 1000, .tflops = {50}};
+  const Problem problem = problems_of(Gemm{1000, 1000, 1000}).front();
+  EXPECT_DOUBLE_EQ(roofline_point(problem, target, {}, 100).roof_tflops, 50);
+  const RooflinePoint starved = roofline_point(problem, target, {.dram_bytes = 1e8}, 200);
+  EXPECT_DOUBLE_EQ(starved.flops_per_byte, 20);
+  EXPECT_DOUBLE_EQ(starved.roof_tflops, 20);
+  EXPECT_DOUBLE_EQ(starved.tflops, 10);
+}
+
+}  // namespace
+}  // namespace tiletune::cli
