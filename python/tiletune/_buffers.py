@@ -85,6 +85,10 @@ class Buffers:
             return _Route(field, self._output_strides, self._buffer(wanted, 0, self._output_strides))
         source = self._given[field.name][0]
         strides = strides_of(self._library, source, self._has_halo)
+        if strides[-1] != self._output_strides[-1] and not self._has_halo:
+            # A field may bring its own strides along every axis but the last.
+            strides = self._output_strides
+            source = self._copy(self._buffer((), 0, strides), source)
         if not field.is_written:
             return _Route(field, strides, source)
         odd = self._buffer(wanted, 1 - steps % 2, strides)

@@ -132,7 +132,8 @@ class Stencil:
         arrays = [given[0] for given in request.fields.values()]
         strides, *others = (strides_of(library, array, self._has_halo) for array in arrays)
         # Only the first field's strides are part of the problem, so those of the others must not break its alignment.
-        outer_bytes = [s * item_bytes(dtype) for other in others if other != strides for s in other[:-1]]
+        own = [other for other in others if other != strides and other[-1] == strides[-1]]
+        outer_bytes = [stride * item_bytes(dtype) for other in own for stride in other[:-1]]
         alignment = alignment_of(*map(library.address, arrays), *outer_bytes)
         key = (shape, dtype, strides, alignment, request.steps, tuple(request.fields), tuple(request.params))
         if (known := self._problems.get(key)) is not None:

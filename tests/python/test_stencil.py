@@ -63,10 +63,12 @@ def test_several_results_follow_the_calls_order(arrays):
 
 
 def test_views_keep_their_own_strides_and_alignment(arrays):
-    u, w = grid((8, 21)), grid((16, 6))
-    scale = tiletune.Stencil("u.next = u[0,1] * w", boundary="periodic")
-    result = scale(u=arrays.put(u)[1:7, 3:19], w=arrays.put(w).T)
-    np.testing.assert_array_equal(arrays.get(result), np.roll(u[1:7, 3:19], -1, 1) * w.T)
+    u, v, w = grid((8, 21)), grid(), grid((16, 6))
+    scale = tiletune.Stencil("u.next = u[0,1] * w + v", boundary="periodic")
+    views = {"u": arrays.put(u)[1:7, 3:19], "v": arrays.put(v), "w": arrays.put(w).T}
+    for order in ("uvw", "vuw", "wvu"):
+        result = scale(**{name: views[name] for name in order})
+        np.testing.assert_array_equal(arrays.get(result), np.roll(u[1:7, 3:19], -1, 1) * w.T + v)
 
 
 def test_a_halo_is_read_from_around_a_view_and_must_be_there(arrays):
