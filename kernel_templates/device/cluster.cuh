@@ -9,8 +9,8 @@ namespace tiletune {
 
 inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
-/// The same without ordering memory, for a block that only has to stay alive.
-inline void outlive_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
+/// The same without ordering memory, which takes far longer: after `publish_barriers`, or to stay alive for the others.
+inline void meet_cluster() { asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory"); }
 
 /// Where the block of that rank has what this block has at `pointer`.
 inline u32 address_in_block(const void* pointer, int rank) {

@@ -16,6 +16,13 @@ inline u64 matrix_descriptor(const void* shared) {
          swizzle_128_bytes << 62;
 }
 
+/// True in one lane of a converged warp. Knowing that, the compiler feeds TMA from uniform registers without a loop.
+inline bool elect_lane() {
+  u32 elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected != 0;
+}
+
 inline void begin_wgmma() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 inline void commit_wgmma() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 

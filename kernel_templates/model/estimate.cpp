@@ -9,7 +9,7 @@ namespace {
 
 constexpr double issues_per_cycle = 4;
 /// What one SM can draw from L2, however idle the others are.
-constexpr double l2_bytes_per_sm_cycle = 60;
+constexpr double l2_bytes_per_sm_cycle = 80;
 /// Each spilled register adds this fraction to the instructions and to the L1 traffic.
 constexpr double cost_of_a_spill = 0.012;
 

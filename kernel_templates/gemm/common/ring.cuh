@@ -5,6 +5,7 @@
 #include "kernel_templates/device/tma.cuh"
 #include "kernel_templates/device/wgmma.cuh"
 #include "kernel_templates/gemm/common/ring_geometry.hpp"
+#include "kernel_templates/gemm/common/schedule.cuh"
 #include "kernel_templates/gemm/common/types.cuh"
 
 namespace tiletune::gemm {
@@ -63,9 +64,11 @@ class Ring {
 
   Ring(char* stages, int count) : stages_(stages), count_(count) {}
 
-  /// One warp calls this, before a block or cluster barrier. `readers` warps of each block read every stage.
-  void init_barriers(int readers) const {
-    if (const int stage = threadIdx.x % 32; stage < count_) {
+  /// Every warp calls this, before a block or cluster barrier. `readers` warps of each block read every stage.
+  void init_barriers(int warp, int readers) const {
+    if (warp >= readers || !elect_lane()) return;
+#pragma unroll 1
+    for (int stage = warp; stage < count_; stage += readers) {
       full(stage).init(1);
       empty(stage).init(readers * sharers);
     }
@@ -122,17 +125,15 @@ class Ring {
   int count_, index_ = 0, phase_ = 0;
 };
 
-/// Waits for the previous kernel. The producer asks for its first steps beforehand, so that DRAM never idles between
-/// kernels.
+/// What the producer can do before the previous kernel ends: ask L2 for its first steps.
 template <Stage S>
-inline void prefetch_and_wait(const RingArguments& args, const PanelSource<S.left>& left,
-                              const PanelSource<S.right>& right, int first_step, int steps) {
+inline void prefetch_steps(const RingArguments& args, const PanelSource<S.left>& left,
+                           const PanelSource<S.right>& right, const Work& work) {
 #pragma unroll 1
-  for (int step = first_step; step < first_step + lesser(steps, args.prefetch); ++step) {
+  for (int step = work.first_step; step < work.first_step + lesser(work.steps, args.prefetch); ++step) {
     left.prefetch(step * S.depth);
     right.prefetch(step * S.depth);
   }
-  wait_for_previous_kernel();
 }
 
 /// Starts the products of one stage's depth.

@@ -9,6 +9,8 @@
 
 namespace tiletune::gemm {
 
+constexpr int long_prefetch = 16;
+
 /// Whether wgmma can do this product's arithmetic.
 inline bool suits_wgmma(const Product* product, const Target& target) {
   return product != nullptr && target.architecture == 90 && product->has_terms() &&
@@ -46,7 +48,7 @@ class RingTemplate : public GemmTemplate<Geometry> {
   }
 
   void prefetch_tunable() {
-    this->launch_tunable("prefetch", &Geometry::prefetch, {0, 16},
+    this->launch_tunable("prefetch", &Geometry::prefetch, {0, 2, long_prefetch},
                          "steps brought into L2 while the previous kernel still runs");
   }
 
@@ -96,7 +98,8 @@ class RingTemplate : public GemmTemplate<Geometry> {
     demand.flops *= products;
     demand.shared_cycles = steps * (products * read_bytes + terms * stage.bytes() / 2.0) / 128;
     // A stage is away for about three times DRAM's latency: released, requested, queued behind others, and signalled.
-    demand.bytes_in_flight = (g.stages - terms) * demand.l2_bytes / std::max(1.0, steps * terms) / 3;
+    // A step also has a least time, which is what caps the depth.
+    demand.bytes_in_flight = std::min(g.stages - terms, 6) * demand.l2_bytes / std::max(1.0, steps * terms) / 3;
     demand.warps_to_fill = 4;
   }
 

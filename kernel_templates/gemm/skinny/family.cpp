@@ -25,13 +25,16 @@ class Skinny final : public RingTemplate<Geometry> {
             [this](const Geometry& g) { return g.cluster_splits == 1 || blocks(g) <= 2 * this->target().sm_count; });
     require("a further launch adds splits only for a k that is deep enough to pay for it",
             [this](const Geometry& g) { return g.split_to == 0 || (g.cluster_splits <= 2 && stages_used(g) >= 4); });
+    require("a long product uses most SMs",
+            [this](const Geometry& g) { return stages_used(g) <= 64 || 3 * blocks(g) >= 2 * this->target().sm_count; });
     stages_tunable();
     early_launch_tunable();
     require("an early launch can do harm only where blocks share SMs",
             [this](const Geometry& g) { return g.early_launch || sharers_of_sm(g) > 1; });
     prefetch_tunable();
-    require("a prefetch needs an early launch, and room for the next kernel to wait", [this](const Geometry& g) {
-      return g.prefetch == 0 || (g.early_launch && 3 * blocks(g) <= 2 * sharers_of_sm(g) * this->target().sm_count);
+    require("a long prefetch needs an early launch, and room for the next kernel to wait", [this](const Geometry& g) {
+      return g.prefetch < long_prefetch ||
+             (g.early_launch && 3 * blocks(g) <= 2 * sharers_of_sm(g) * this->target().sm_count);
     });
   }
 
@@ -72,7 +75,7 @@ class Skinny final : public RingTemplate<Geometry> {
     demand.block_latency_us = first_load_us + (g.cluster_splits > 1 ? cluster_barriers_us : 0) +
                               rows * g.tile_n() * 4 / gathered_bytes_per_us;
     demand.shared_cycles += demand.blocks * rows * g.tile_n() * 4 / 32;
-    demand.extra_us -= g.prefetch > 0 ? 0.4 : 0;
+    if (!g.early_launch) demand.extra_us += 0.3;
     return model::predict(target(), demand);
   }
 };

@@ -11,15 +11,11 @@ constexpr Stage stage = geometry.stage();
 constexpr int tile_m = geometry.tile_m(), tile_n = geometry.tile_n(), pitch = geometry.sums_pitch();
 constexpr int threads = geometry.threads(), consumer_threads = geometry.consumer_threads();
 
-inline void produce(const RingArguments& args, Ring<stage> ring, const Work& work) {
-  constexpr bool swap = geometry.few_rows;
-  const int a_layer = layer_of(args.gemm.a, work.batch), b_layer = layer_of(args.gemm.b, work.batch);
-  const PanelSource<stage.left> wide{swap ? args.b : args.a, swap ? work.column : work.row, swap ? b_layer : a_layer};
-  const PanelSource<stage.right> narrow{swap ? args.a : args.b, swap ? work.row : work.column,
-                                        swap ? a_layer : b_layer};
-  prefetch_and_wait<stage>(args, wide, narrow, work.first_step, work.steps);
-#pragma unroll 1
-  for (int step = 0; step < work.steps; ++step) ring.fill(wide, narrow, work.first_step + step);
+constexpr bool swap = geometry.few_rows;
+
+template <Panel P, bool OfB>
+inline PanelSource<P> panels(const RingArguments& args, const Work& work) {
+  return {OfB ? args.b : args.a, OfB ? work.column : work.row, layer_of(OfB ? args.gemm.b : args.gemm.a, work.batch)};
 }
 
 /// Leaves the block's sums at `tile`, which lies over the drained stages, in rows as D has them.
@@ -55,9 +51,10 @@ inline void gather(const RingArguments& args, const Work& work, int rank, const 
 
 extern "C" __global__ void __launch_bounds__(threads, 2) multiply(const __grid_constant__ RingArguments args) {
   const int warp = warp_uniform(threadIdx.x / 32), blocks = args.cluster_splits;
-  const Ring<stage> ring(dynamic_shared() + barrier_bytes, args.stages);
-  if (warp == 0) ring.init_barriers(consumer_threads / 32);
-  if (threadIdx.x == consumer_threads) {
+  Ring<stage> ring(dynamic_shared() + barrier_bytes, args.stages);
+  const bool is_producer = warp == consumer_threads / 32;
+  ring.init_barriers(warp, consumer_threads / 32);
+  if (is_producer && elect_lane()) {
     prefetch(args.a);
     prefetch(args.b);
   }
@@ -69,16 +66,23 @@ extern "C" __global__ void __launch_bounds__(threads, 2) multiply(const __grid_c
   const u32 begin = work.steps * rank / blocks, end = work.steps * (rank + 1) / blocks;
   work.first_step += begin;
   work.steps = end - begin;
+  const auto wide = panels<stage.left, swap>(args, work);
+  const auto narrow = panels<stage.right, !swap>(args, work);
+  if (is_producer && elect_lane()) prefetch_steps<stage>(args, wide, narrow, work);
   __syncthreads();
 
   float* tile = reinterpret_cast<float*>(dynamic_shared() + barrier_bytes);
-  if (threadIdx.x == consumer_threads) produce(args, ring, work);
-  __syncwarp();
   follow_previous_kernel(args.gemm);
-  if (warp < consumer_threads / 32) consume(ring, work.steps, warp, tile);
+  if (!is_producer) {
+    consume(ring, work.steps, warp, tile);
+  } else if (elect_lane()) {
+#pragma unroll 1
+    for (int step = 0; step < work.steps; ++step) ring.fill(wide, narrow, work.first_step + step);
+  }
+  __syncwarp();
   blocks > 1 ? sync_cluster() : __syncthreads();
   gather(args, work, rank, tile);
-  if (blocks > 1) outlive_cluster();
+  if (blocks > 1) meet_cluster();
 }
 
 }  // namespace tiletune::gemm::skinny

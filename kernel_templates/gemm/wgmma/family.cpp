@@ -21,9 +21,14 @@ class Wgmma final : public RingTemplate<Geometry> {
             [this](const Geometry& g) { return g.consumers != Consumers::ping_pong || waves(g) > 1; });
     band_tunable({4, 8, 16});
     stages_tunable();
+    early_launch_tunable();
+    require("an early launch can do harm only before a repacking or reducing kernel",
+            [this](const Geometry& g) { return g.early_launch || repacks() || g.split_to > 0; });
     prefetch_tunable();
-    require("a prefetch needs idle SMs for the next kernel to wait on",
-            [this](const Geometry& g) { return g.prefetch == 0 || 3 * tiling(g).work <= 2 * capacity(g); });
+    require("a prefetch matters only for a single wave, and a long one needs somewhere to wait",
+            [this](const Geometry& g) {
+              return g.prefetch == 0 || (waves(g) == 1 && (g.prefetch < long_prefetch || repacks() || has_idle_sms(g)));
+            });
     require("split terms take three stages at once, and loads must go on meanwhile", [this](const Geometry& g) {
       return !g.form.is_split() || g.stages >= std::min<std::int64_t>(2 * split_terms, stages_used(g));
     });
@@ -32,15 +37,16 @@ class Wgmma final : public RingTemplate<Geometry> {
  private:
   void declare_tiles() {
     const Product& p = product();
-    tunable("tile_m", &Geometry::tile_m, sizes_for(p.m, {64, 128, 256}), "rows of D in a tile");
+    tunable("tile_m", &Geometry::tile_m, sizes_for(p.m, {64, 128, 192, 256}), "rows of D in a tile");
     tunable("tile_n", &Geometry::tile_n,
             sizes_for(p.n, {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}),
             "columns of D in a tile; widths other than powers of two can fill the last wave");
     tunable("consumers", &Geometry::consumers, {Consumers::single, Consumers::cooperative, Consumers::ping_pong},
-            "the warpgroups that multiply: one, two on each tile, or two on alternate tiles");
+            "the warpgroups that multiply: one, several on each tile, or two on alternate tiles");
     require("a warpgroup has one or two slabs of 64 rows",
             [](const Geometry& g) { return g.slabs() == 1 || g.slabs() == 2; });
-    require("the sums fit in registers", [](const Geometry& g) { return g.sums() <= 192; });
+    require("the sums fit in registers",
+            [](const Geometry& g) { return g.sums() <= (g.warpgroups() == 3 ? 96 : 192); });
     require("a large tile has two warpgroups",
             [](const Geometry& g) { return g.consumers != Consumers::single || g.sums() <= 128; });
   }
@@ -59,6 +65,9 @@ class Wgmma final : public RingTemplate<Geometry> {
     return g.cluster() == 1 ? target().sm_count : target().cluster_capacity.at(g.cluster() - 1);
   }
 
+  [[nodiscard]] bool has_idle_sms(const Geometry& g) const { return 2 * tiling(g).work <= capacity(g); }
+  [[nodiscard]] bool repacks() const { return form().a.repack != Repack::none || form().b.repack != Repack::none; }
+
   /// In whole clusters.
   [[nodiscard]] Tiling tiling(const Geometry& g) const override {
     return planner().tiling(g.tile_m * g.cluster_m, g.tile_n * g.cluster_n, g.stage().depth, g.split_to * capacity(g));
@@ -73,7 +82,7 @@ class Wgmma final : public RingTemplate<Geometry> {
   [[nodiscard]] Plan plan_for(const Geometry& g) const override {
     const Tiling t = tiling(g);
     const Product& p = product();
-    const RingArguments arguments{planner().arguments(t, g.band, true), g.stages, g.prefetch};
+    const RingArguments arguments{planner().arguments(t, g.band, g.early_launch), g.stages, g.prefetch};
     Launch launch = ring_launch(g, arguments, g.stage().left, g.stage().right);
     // No more blocks than the waves need, since idle SMs leave their power to the others. A range may need them all.
     const std::int64_t clusters =
@@ -94,7 +103,8 @@ class Wgmma final : public RingTemplate<Geometry> {
     model::Demand demand = tiled_demand(planner(), target(), t, g.band, capacity(g));
     demand.blocks *= g.cluster();
     // A persistent block has its SM to itself, however little it takes.
-    demand.block = {g.threads(), std::min(168, g.sums() + 40), target().shared_bytes_per_block, g.cluster()};
+    demand.block = {g.threads(), std::min(model::register_budget(g.threads()), g.sums() + 40),
+                    target().shared_bytes_per_block, g.cluster()};
     add_ring(demand, g, 1.0 * demand.blocks * t.steps_in_split);
     demand.multicast = 1.0 * g.cluster() * (g.tile_m + g.tile_n) / (t.tile_m + t.tile_n);
 
@@ -106,7 +116,9 @@ class Wgmma final : public RingTemplate<Geometry> {
     constexpr double first_load_us = 0.9;
     const bool hides_stores = g.consumers == Consumers::ping_pong;
     demand.block_latency_us = hides_stores ? 0.1 : store_us * 0.6;
-    demand.extra_us += first_load_us + store_us - demand.block_latency_us - (g.prefetch > 0 ? 0.4 : 0);
+    demand.extra_us += first_load_us + store_us - demand.block_latency_us - (has_idle_sms(g) ? 0.05 * g.prefetch : 0);
+    // The next call's repacking would crowd onto the few SMs that this kernel leaves idle.
+    if (repacks() && g.early_launch && waves(g) == 1) demand.extra_us += 1;
     model::Estimate estimate = model::predict(target(), demand);
     estimate.demand.block.shared_bytes = g.shared_bytes();
     return estimate;

@@ -6,7 +6,7 @@ namespace tiletune::gemm::wgmma {
 
 enum class Consumers {
   single,       ///< One warpgroup.
-  cooperative,  ///< Two, each with half the rows of every tile.
+  cooperative,  ///< Two or three, each with its share of the rows of every tile.
   ping_pong,    ///< Two, with alternate tiles, so that one multiplies while the other stores.
 };
 
@@ -26,9 +26,14 @@ struct Geometry {
   int cluster_m, cluster_n;
   bool tma_store;
   int stages, split_to, band, prefetch;
+  bool early_launch;
 
-  [[nodiscard]] constexpr int warpgroups() const { return consumers == Consumers::single ? 1 : 2; }
-  [[nodiscard]] constexpr int warpgroups_on_tile() const { return consumers == Consumers::cooperative ? 2 : 1; }
+  [[nodiscard]] constexpr int warpgroups() const {
+    return consumers == Consumers::ping_pong ? 2 : warpgroups_on_tile();
+  }
+  [[nodiscard]] constexpr int warpgroups_on_tile() const {
+    return consumers != Consumers::cooperative ? 1 : tile_m == 3 * slab_rows ? 3 : 2;
+  }
   [[nodiscard]] constexpr int slabs() const { return tile_m / slab_rows / warpgroups_on_tile(); }
   [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
 

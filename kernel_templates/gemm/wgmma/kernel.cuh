@@ -1,4 +1,4 @@
-// GEMM on Hopper's tensor cores. Blocks are persistent: one thread keeps a ring of stages full, and one or two
+// GEMM on Hopper's tensor cores. Blocks are persistent: one thread keeps a ring of stages full, and up to three
 // warpgroups multiply them and store the tiles.
 #include "kernel_templates/gemm/common/reduce.cuh"
 #include "kernel_templates/gemm/common/repack.cuh"
@@ -36,16 +36,24 @@ class Tiles {
   Schedule schedule_;
 };
 
-inline void produce(const RingArguments& args, Ring<stage> ring) {
-  // A's panel goes to the blocks in the same row of the cluster, and B's to those in the same column.
-  constexpr int first_column = (1 << geometry.cluster_m) - 1, first_row = ((1 << cluster) - 1) / first_column;
-  const u16 a_blocks = first_row << Tiles::rank_m(), b_blocks = first_column << Tiles::rank_n() * geometry.cluster_m;
-  const Tiles tiles(args.gemm);
-  for (u32 index = Tiles::first(); index < tiles.end(); index += Tiles::stride()) {
-    const Work work = tiles[index];
-    const PanelSource<stage.left> a{args.a, work.row, layer_of(args.gemm.a, work.batch), Tiles::rank_n(), a_blocks};
-    const PanelSource<stage.right> b{args.b, work.column, layer_of(args.gemm.b, work.batch), Tiles::rank_m(), b_blocks};
-    if (index == Tiles::first()) prefetch_and_wait<stage>(args, a, b, work.first_step, work.steps);
+/// A's panel goes to the blocks in the same row of the cluster, and B's to those in the same column.
+constexpr int first_column = (1 << geometry.cluster_m) - 1, first_row = ((1 << cluster) - 1) / first_column;
+
+inline PanelSource<stage.left> a_panels(const RingArguments& args, const Work& work) {
+  return {args.a, work.row, layer_of(args.gemm.a, work.batch), Tiles::rank_n(),
+          static_cast<u16>(first_row << Tiles::rank_m())};
+}
+
+inline PanelSource<stage.right> b_panels(const RingArguments& args, const Work& work) {
+  return {args.b, work.column, layer_of(args.gemm.b, work.batch), Tiles::rank_m(),
+          static_cast<u16>(first_column << Tiles::rank_n() * geometry.cluster_m)};
+}
+
+inline void produce(const RingArguments& args, Ring<stage> ring, const Tiles& tiles, Work work) {
+  wait_for_previous_kernel();
+  for (u32 index = Tiles::first(); index < tiles.end(); index += Tiles::stride(), work = tiles[index]) {
+    const auto a = a_panels(args, work);
+    const auto b = b_panels(args, work);
 #pragma unroll 1
     for (int step = work.first_step; step < work.first_step + work.steps; ++step) {
 #pragma unroll
@@ -123,6 +131,11 @@ inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
   writer.drain();
 }
 
+inline void await_barriers() {
+  constexpr int threads = geometry.threads();
+  cluster > 1 ? meet_cluster() : sync_threads(3, threads);
+}
+
 extern "C" __global__ void __launch_bounds__(geometry.threads(), 1)
     multiply(const __grid_constant__ RingArguments args) {
   constexpr int producer = 4 * warpgroups, ring_offset = geometry.ring_offset(),
@@ -130,23 +143,30 @@ extern "C" __global__ void __launch_bounds__(geometry.threads(), 1)
   constexpr bool trades_registers = geometry.trades_registers();
   const int warp = warp_uniform(threadIdx.x / 32);
   const Ring<stage> ring(dynamic_shared() + ring_offset, args.stages);
-  if (warp == 0) ring.init_barriers(readers);
-  if (threadIdx.x == 32 * producer) {
-    prefetch(args.a);
-    prefetch(args.b);
-    if (geometry.tma_store) prefetch(args.d);
-  }
-  cluster > 1 ? sync_cluster() : __syncthreads();
+  ring.init_barriers(warp, readers);
 
   if (warp >= producer) {
+    // Every step to the first load counts, so the producer prepares while the others set up the barriers.
+    if (warp == producer && elect_lane()) {
+      prefetch(args.a);
+      prefetch(args.b);
+    }
+    const Tiles tiles(args.gemm);
+    const Work first = tiles[Tiles::first()];
+    if (warp == producer && Tiles::first() < tiles.end() && elect_lane()) {
+      prefetch_steps<stage>(args, a_panels(args, first), b_panels(args, first), first);
+    }
+    await_barriers();
     if constexpr (trades_registers) lower_registers_to<40>();
-    if (threadIdx.x == 32 * producer) produce(args, ring);
+    if (warp == producer && elect_lane()) produce(args, ring, tiles, first);
     __syncwarp();
   } else {
+    await_barriers();
+    if (geometry.tma_store && threadIdx.x == 0) prefetch(args.d);
     if constexpr (trades_registers) raise_registers_to<232>();
     consume(args, ring, warp);
   }
-  if constexpr (cluster > 1) outlive_cluster();
+  if constexpr (cluster > 1) meet_cluster();
 }
 
 }  // namespace tiletune::gemm::wgmma
