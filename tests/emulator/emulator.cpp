@@ -29,10 +29,10 @@ __asan_default_options() {  // NOLINT(bugprone-reserved-identifier)
 namespace tiletune::emulator {
 namespace {
 
-/// Unoptimised code compiles several times faster, and the problems are small.
+/// Of the optimisation levels, this one takes the least time to compile and run a typical case.
 const std::vector<std::string> kernel_flags{
     "-std=c++20",
-    "-O0",
+    "-O1",
     "-g1",
     "-w",
     "-fPIC",

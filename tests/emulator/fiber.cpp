@@ -23,7 +23,7 @@ tiletune_switch_stack:
 namespace tiletune::emulator {
 namespace {
 
-/// Unoptimised, unrolled and sanitised code has large frames. Pages that are never touched cost nothing. The odd page
+/// Sanitised code has large frames. Pages that are never touched cost nothing. The odd page
 /// keeps the tops of the stacks out of one another's cache sets.
 constexpr std::size_t stack_bytes = (std::size_t{1} << 20) + 4096;
 
