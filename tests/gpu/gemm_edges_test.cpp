@@ -1,0 +1,21 @@
+// GEMMs at the edges of what indices and f32 can hold.
+#include "tests/gpu/family_check.hpp"
+
+namespace tiletune::gemm {
+namespace {
+
+TEST(GemmEdges, OperandsPast2To32ElementsAreRight) {
+  TILETUNE_NEEDS_GPU();
+  // Only the gaps are huge, which keeps the arithmetic quick. The second case goes through the repacking.
+  const std::int64_t ld = (std::int64_t{1} << 25) + 64;
+  const std::vector<Spec> specs = {
+      Gemm{.m = 136, .n = 64, .k = 64, .type = Type::bf16, .layout = Layout::rcr, .lda = ld, .ldd = ld},
+      Gemm{
+          .m = 40, .n = 40, .k = 40, .type = Type::bf16, .batch = 3, .stride_b = 64 * ld + 1, .stride_d = 64 * ld + 1}};
+  for (const char* family : {"gemm/simt", "gemm/mma", "gemm/wgmma", "gemm/skinny", "gemm/small"}) {
+    EXPECT_TRUE(gpu::check_family(family, specs, 1, 0));
+  }
+}
+
+}  // namespace
+}  // namespace tiletune::gemm
