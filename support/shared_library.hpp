@@ -40,5 +40,6 @@ std::vector<std::filesystem::path> toolkit_folders(const char* override_name);
 
 /// In a struct with a SharedLibrary `library`: a member that calls the library's function of this name, after the
 /// header's own macros have renamed it.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is being declared
 #define TILETUNE_IMPORT(name) decltype(&::name) name = library.function<decltype(&::name)>(TILETUNE_QUOTE(name))
 #define TILETUNE_QUOTE(name) #name

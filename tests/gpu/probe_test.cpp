@@ -24,14 +24,16 @@ void expect_bank_model_holds(const Probe& probe) {
   }
 }
 
-/// Past L1, a load's time goes with its sectors, until each lane has one of its own.
+/// Past L1, a load's time goes with its sectors, until each lane has one of its own. Spreading those over
+/// four times the lines then costs more requests, but not four times the time.
 void expect_sector_model_holds(const Probe& probe) {
   const Probe::Curve& curve = std::ranges::find(probe.global, "bypass", &Probe::ByStride::route)->curve;
   const double cycles_a_sector = std::ranges::find(curve, 8, &Probe::Point::x)->cycles / 32;
   for (const auto& [stride, cycles] : curve) {
-    if (stride == 0 || stride > 8) continue;
+    if (stride == 0) continue;
     const double predicted = cycles_a_sector * model::sectors(lanes_apart(4 * stride));
-    EXPECT_NEAR(cycles, predicted, 0.25 * predicted) << "stride " << stride;
+    EXPECT_GT(cycles, 0.75 * predicted) << "stride " << stride;
+    EXPECT_LT(cycles, (stride <= 8 ? 1.25 : 2.5) * predicted) << "stride " << stride;
   }
 }
 
@@ -40,6 +42,10 @@ TEST(Probe, AgreesWithTheModelsAndTheDriver) {
   const Probe probe = measure::run_probe(0);
   expect_bank_model_holds(probe);
   expect_sector_model_holds(probe);
+
+  // An SM does at most 128 f32 FMAs a cycle, which ties the clock to that rate.
+  const Rates& rates = probe.target.rates;
+  EXPECT_LT(rates.peak_tflops(Unit::f32), 1.05 * 0.256 * probe.target.sm_count * rates.clock_ghz);
 
   const measure::Caches caches = measure::caches_of(probe);
   EXPECT_EQ(caches.sector_bytes, 32);

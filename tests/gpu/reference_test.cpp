@@ -76,6 +76,7 @@ TEST_F(Reference, ProductMatchesEigenOnUniformData) {
 
 TEST_F(Reference, StencilMatchesTheEvaluatorBitForBit) {
   std::vector<Problem> problems;
+  problems.reserve(32);
   for (std::uint64_t seed = 0; seed < 32; ++seed)
     problems.push_back(problems_of(emulator::random_stencil(seed)).front());
   precompile_references(problems, gpu_->target());
@@ -93,6 +94,7 @@ TEST_F(Reference, StencilMatchesTheEvaluatorBitForBit) {
       return copies.emplace_back(whole, download(whole)).second.data() + (operands.cells(id).data - whole.data);
     };
     std::vector<stencil::Buffers> fields;
+    fields.reserve(problem.signature.operands.size());
     for (std::size_t field = 0; field < problem.signature.operands.size(); ++field)
       fields.push_back({on_host({field}), on_host({field, true}), problem.grid->strides});
 

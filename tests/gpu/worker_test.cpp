@@ -129,7 +129,7 @@ TEST_F(Worker, GoesOnAfterAHangAndAfterBeingKilled) {
 }
 
 TEST_F(Worker, SaysWhenAProblemDoesNotFit) {
-  EXPECT_THAT(test::message_of(Error::Kind::failed, [&] { use({.m = 1 << 19, .n = 1 << 19, .k = 8}); }),
+  EXPECT_THAT(test::message_of(Error::Kind::failed, [&] { use({.m = 1 << 19, .n = 1 << 18, .k = 8}); }),
               HasSubstr("device memory is too small"));
   use({.m = 33, .n = 17, .k = 100});
   expect_right();

@@ -11,7 +11,7 @@ Binary::Binary(std::string image) : image_(std::move(image)) {
 }
 
 Binary::~Binary() {
-  const CaptureExemption exemption;
+  const CaptureExemption exemption(driver_);
   driver_.cuLibraryUnload(library_);
 }
 

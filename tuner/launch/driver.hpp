@@ -79,13 +79,15 @@ class ContextScope {
 /// For a scope, lets this thread load, allocate and free while a stream is being captured.
 class CaptureExemption {
  public:
-  CaptureExemption() { driver().cuThreadExchangeStreamCaptureMode(&mode_); }
+  explicit CaptureExemption(const Driver& opened = driver()) : driver_(opened) {
+    driver_.cuThreadExchangeStreamCaptureMode(&mode_);
+  }
   CaptureExemption(const CaptureExemption&) = delete;
   CaptureExemption& operator=(const CaptureExemption&) = delete;
   ~CaptureExemption() { driver_.cuThreadExchangeStreamCaptureMode(&mode_); }
 
  private:
-  const Driver& driver_ = driver();
+  const Driver& driver_;
   CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 

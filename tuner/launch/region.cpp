@@ -23,8 +23,10 @@ bool can_total(std::span<const Term> terms, std::int64_t total, int& effort) {
   for (const Term& term : terms.subspan(1)) rest += term.step * term.most;
   const auto [step, most] = terms.front();
   const std::int64_t last = std::min(most, total / step);
-  for (auto count = ceil_div(std::max<std::int64_t>(total - rest, 0), step); count <= last; ++count)
-    if (--effort < 0 || can_total(terms.subspan(1), total - count * step, effort)) return true;
+  for (auto count = ceil_div(std::max<std::int64_t>(total - rest, 0), step); count <= last; ++count) {
+    --effort;
+    if (effort < 0 || can_total(terms.subspan(1), total - count * step, effort)) return true;
+  }
   return false;
 }
 

@@ -36,7 +36,7 @@ class Runner {
  private:
   template <class T>
   static void put(const T& value, std::byte* place) {
-    std::memcpy(place, &value, sizeof value);
+    std::memcpy(place, static_cast<const void*>(&value), sizeof value);
   }
 
   /// Without its offset. Null for an operand that this call does not touch, whatever the caller gave.

@@ -25,8 +25,9 @@ bool move_all(std::size_t count, const Move& move) {
   return true;
 }
 
-bool send_all(int descriptor, const char* data, std::size_t count) {
-  return move_all(count, [&](auto done, auto left) { return ::send(descriptor, data + done, left, MSG_NOSIGNAL); });
+bool send_all(int descriptor, std::string_view bytes) {
+  return move_all(bytes.size(),
+                  [&](auto done, auto left) { return ::send(descriptor, &bytes[done], left, MSG_NOSIGNAL); });
 }
 
 bool receive_all(int descriptor, char* data, std::size_t count) {
@@ -39,8 +40,7 @@ Channel::~Channel() { ::close(descriptor_); }
 
 void Channel::send(std::string_view message) const {
   const auto size = static_cast<std::uint32_t>(message.size());
-  if (send_all(descriptor_, reinterpret_cast<const char*>(&size), sizeof size))
-    send_all(descriptor_, message.data(), size);
+  if (send_all(descriptor_, {reinterpret_cast<const char*>(&size), sizeof size})) send_all(descriptor_, message);
 }
 
 bool Channel::wait(std::chrono::milliseconds limit) const {

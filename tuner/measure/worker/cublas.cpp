@@ -45,7 +45,7 @@ Handle shared_handle() {
 
 template <class Setter, class Value>
 void set(Setter setter, const Owned<Handle>& owner, int attribute, Value value) {
-  succeed(setter(owner.get(), attribute, &value, sizeof(Value)));
+  succeed(setter(owner.get(), attribute, static_cast<const void*>(&value), sizeof(Value)));
 }
 
 DataType data_type_of(Type type) {
@@ -201,7 +201,9 @@ std::vector<Baseline> cublas_baselines(const Gemm& gemm, const Operands& operand
   }
 
   const std::string spared = has_epilogue ? " (no epilogue)" : "";
-  const auto contender = [&](auto run) { return Contender{[run](int set, auto) { run(set); }, {{}}, operands.sets()}; };
+  const auto contender = [&](const auto& run) {
+    return Contender{[run](int set, auto) { run(set); }, {{}}, operands.sets()};
+  };
   std::vector<Baseline> all{{"cuBLAS" + spared, contender([=](int set) { multiplier->run_default(set); })}};
   for (const cublas::Suggestion& suggestion : suggestions)
     all.push_back({"cuBLASLt" + (fused ? "" : spared), contender([=](int set) { multiplier->run(suggestion, set); })});

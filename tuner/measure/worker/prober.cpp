@@ -39,6 +39,12 @@ double least_time_us(Arrays& arrays, const std::function<void()>& enqueue) {
   return least;
 }
 
+/// A delay counts the cycles that its time would be at the top clock.
+double clock_ghz(Arrays& arrays) {
+  constexpr double nominal_us = 5000;
+  return arrays.gpu().top_clock_ghz() * nominal_us / least_time_us(arrays, [&] { arrays.delay(nominal_us); });
+}
+
 /// Where a kernel leaves the cycles that it took.
 class CycleCounter {
  public:
@@ -96,11 +102,10 @@ class MemoryProber {
     for (const char* route : {"plain", "bypass", "texture"}) {
       probe.global.push_back({route, 4});
       for (const unsigned stride : {0, 1, 2, 4, 8, 16, 32}) {
-        // Warps that read past L1 stay apart, so that they do not queue at one slice of L2.
-        StreamArguments pattern{.lane_stride = 4 * stride};
-        if (route == std::string_view("bypass"))
-          pattern.warp_stride = round_bytes, pattern.group_stride = 8 * round_bytes;
-        probe.global.back().curve.push_back({stride, occupancy_cycles(route, 4, pattern)});
+        const double cycles = route == std::string_view("bypass")
+                                  ? l2_cycles(4 * stride, probe.target.rates.clock_ghz)
+                                  : occupancy_cycles(route, 4, {.lane_stride = 4 * stride});
+        probe.global.back().curve.push_back({stride, cycles});
       }
     }
     for (const unsigned addresses : {1, 2, 4, 8, 16, 32})
@@ -113,12 +118,11 @@ class MemoryProber {
     constexpr int words = Memories::local_words;
     const StreamArguments in_l1{.lane_stride = 16, .warp_stride = 512};
     // Every SM reads its own part of a span that fits L2, and moves on each round.
-    const auto l2_span = static_cast<unsigned>(std::bit_floor<std::uint64_t>(target_.l2_bytes / 2));
     const StreamArguments in_l2{.lane_stride = 16,
                                 .warp_stride = 512,
                                 .group_stride = round_bytes,
                                 .round_stride = 37 * round_bytes,
-                                .mask = l2_span - 1};
+                                .mask = l2_mask()};
     const Probe::Level l2{"L2 cache", true, second_plateau_cycles(probe.global_by_size), gb_s("bypass", 16, in_l2)};
     const Probe::Level dram{"DRAM", false, probe.global_by_size.back().cycles, copy_gb_s()};
     probe.levels = {
@@ -177,6 +181,19 @@ class MemoryProber {
     return 1e-3 * loads * 32 * width_bytes * target_.sm_count / time_us;
   }
 
+  [[nodiscard]] unsigned l2_mask() const { return std::bit_floor(static_cast<unsigned>(target_.l2_bytes / 2)) - 1; }
+
+  /// Of a 4-byte load that bypasses L1, while all SMs share L2. Every load has lines of its own, or else those in
+  /// flight would be merged.
+  double l2_cycles(unsigned lane_stride, double clock_ghz) {
+    const StreamArguments pattern{.lane_stride = lane_stride,
+                                  .warp_stride = round_bytes + 512,
+                                  .group_stride = 9 * round_bytes + 128,
+                                  .round_stride = 37 * round_bytes + 128,
+                                  .mask = l2_mask()};
+    return 32 * 4 * target_.sm_count * clock_ghz / gb_s("bypass", 4, pattern);
+  }
+
   double copy_gb_s() {
     const std::int64_t bytes = std::min(1024 * mib, round_up(target_.memory_bytes / 16, mib));
     const Memory both = allocate(2 * bytes);
@@ -210,7 +227,6 @@ class ArithmeticProber {
     const auto rate_of = [&](Unit unit) -> double& { return rates.tflops.at(static_cast<std::size_t>(unit)); };
     constexpr double chains = PeakArguments::chains, fma_flops = chains * 4 * 64;
     rate_of(Unit::f32) = tflops(narrow_, "peak_f32", fma_flops);
-    rates.clock_ghz = 1e-3 * counter_.cycles() / last_time_us_;
     rate_of(Unit::f64) = tflops(narrow_, "peak_f64", fma_flops);
     if (target_.architecture < 80) return;
     rate_of(Unit::tensor_f64) = tflops(narrow_, "peak_mma_f64", chains * 2 * 16 * 8 * 4);
@@ -232,15 +248,13 @@ class ArithmeticProber {
     constexpr int trial_rounds = 512;
     constexpr double wanted_us = 20'000;
     const int rounds = static_cast<int>(std::ceil(trial_rounds * wanted_us / time_us(trial_rounds)));
-    last_time_us_ = time_us(rounds);
-    return 1e-6 * flops * rounds * static_cast<double>(shape.blocks) * (shape.threads / 32.0) / last_time_us_;
+    return 1e-6 * flops * rounds * static_cast<double>(shape.blocks) * (shape.threads / 32.0) / time_us(rounds);
   }
 
   Arrays& arrays_;
   const Target& target_;
   Module narrow_, wide_;
   CycleCounter counter_;
-  double last_time_us_ = 0;
 };
 
 }  // namespace
@@ -256,6 +270,7 @@ Probe probe_with(Arrays& arrays) {
   Probe probe{.target = arrays.gpu().target()};
   ArithmeticProber arithmetic(arrays);
   MemoryProber memory(arrays);
+  probe.target.rates.clock_ghz = clock_ghz(arrays);
   memory.measure_latency_curves(probe);
   memory.measure_access_patterns(probe);
   memory.measure_levels(probe);

@@ -15,7 +15,10 @@ int lock_file(const std::string& path) {
   // Another user's file in /tmp may be opened, but not with O_CREAT.
   constexpr int flags = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
   int descriptor = ::open(path.c_str(), flags);
-  if (descriptor < 0 && (descriptor = ::open(path.c_str(), flags | O_CREAT, 0444)) >= 0) ::fchmod(descriptor, 0444);
+  if (descriptor < 0) {
+    descriptor = ::open(path.c_str(), flags | O_CREAT, 0444);
+    ::fchmod(descriptor, 0444);  // Whatever the umask.
+  }
   while (descriptor >= 0 && ::flock(descriptor, LOCK_EX) != 0 && errno == EINTR) {
   }
   return descriptor;

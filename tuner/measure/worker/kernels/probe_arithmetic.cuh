@@ -16,10 +16,8 @@ inline u32 noise(u32 seed) { return ((seed + 1) * 0x9e3779b9 & 0x83ff83ff) | 0x3
 
 template <class Round>
 void repeat(const PeakArguments& args, const Round& round) {
-  const long long start = clock64();
 #pragma unroll 8
   for (int done = 0; done < args.rounds; ++done) round();
-  if (blockIdx.x == 0 && threadIdx.x == 0) args.reading->cycles = clock64() - start;
 }
 
 template <class Real, int N>
