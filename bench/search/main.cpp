@@ -67,7 +67,9 @@ cli::Exit quality(std::span<const Job> jobs, std::size_t factor, const cli::Comm
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     auto predicted = std::async(std::launch::async, [&] { return predictor.tune(jobs[i], {}); });
     const Result longer =
-        tune_jobs(engine, jobs.subspan(i, 1), {.trials = factor * defaults[i].trials, .seed = 1}).front();
+        tune_jobs(engine, jobs.subspan(i, 1),
+                  {.budget_s = static_cast<double>(factor) * defaults[i].elapsed_s, .trials = SIZE_MAX, .seed = 1})
+            .front();
     const std::vector<Result> results{defaults[i], predicted.get(), longer};
     const std::vector<double> fractions = race_winners(engine, jobs[i].problem, results);
     default_logs += std::log(fractions[0]);
@@ -177,7 +179,7 @@ void on_jobs(cli::Command& command, const std::function<cli::Exit(std::span<cons
 
 void declare_quality(cli::Command& command) {
   auto& factor = command.make<std::optional<std::uint64_t>>();
-  command.option("--factor", "N", factor, "The long search has N times the trials of the default one. Default: 10");
+  command.option("--factor", "N", factor, "The long search takes N times as long as the default one. Default: 10");
   on_jobs(command, [&factor](auto jobs, const auto& common) { return quality(jobs, factor.value_or(10), common); });
 }
 

@@ -24,6 +24,7 @@ class Binaries {
   /// The NVRTC version. Throws if there is no NVRTC.
   const std::string& compiler();
   [[nodiscard]] std::size_t processes() const { return pool_.processes(); }
+  [[nodiscard]] std::size_t compiling() const { return requests_.size(); }
 
   /// The sources that need no further compile: stored, in memory or requested.
   [[nodiscard]] const std::unordered_set<std::string>& known() const { return known_; }

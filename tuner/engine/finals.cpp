@@ -1,6 +1,7 @@
 #include "tuner/engine/finals.hpp"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <thread>
 #include <tuple>
@@ -12,6 +13,8 @@ namespace tiletune::engine {
 namespace {
 
 constexpr std::size_t most_finalists = 10;
+/// Under a long race's throttling the order of binaries can change, so one may not take every place with its launches.
+constexpr std::size_t most_of_one_binary = 4;
 constexpr double finalist_ratio = 1.08;  // Of the best quick time.
 constexpr measure::RaceOptions heat{.rounds = 5, .sample_us = 1000};
 constexpr int most_heats = 5;
@@ -28,28 +31,24 @@ struct Finalist {
 /// Those in `passed` are left out, and the chosen are added to it.
 std::vector<Finalist> choose_finalists(Workshop& workshop, const Problem& problem, const Ledger& ledger,
                                        std::set<db::Variant>& passed) {
-  std::vector<db::Variant> variants;
-  if (ledger.incumbent() && passed.insert(ledger.incumbent()->variant).second) {
-    variants.push_back(ledger.incumbent()->variant);
-  }
+  std::vector<Finalist> finalists;
+  std::map<std::string, std::size_t> uses;  // By source hash.
+  const auto admit = [&](const db::Variant& variant, bool is_incumbent) {
+    if (passed.contains(variant)) return false;
+    const auto adapted = adapt(problem, workshop.target, variant, workshop.registry);
+    if (adapted && ++uses[adapted->source.hash()] > most_of_one_binary) return false;
+    passed.insert(variant);
+    if (!adapted) return false;
+    compile::Compiled compiled = std::move(workshop.binaries.build({&*adapted, 1}).front());
+    if (compiled.ok())
+      finalists.push_back({variant, *adapted, {std::move(compiled.cubin), adapted->plan}, is_incumbent});
+    return compiled.ok();
+  };
+  if (ledger.incumbent()) admit(ledger.incumbent()->variant, true);
   std::optional<double> best_us;
   for (const db::Trial& trial : ledger.ranking()) {
-    if (variants.size() == most_finalists || (best_us && *trial.time_us > finalist_ratio * *best_us)) break;
-    if (!passed.insert(trial.variant).second) continue;
-    variants.push_back(trial.variant);
-    if (!best_us) best_us = trial.time_us;
-  }
-
-  std::vector<Finalist> finalists;
-  for (const db::Variant& variant : variants) {
-    const auto adapted = adapt(problem, workshop.target, variant, workshop.registry);
-    if (!adapted) continue;
-    compile::Compiled compiled = std::move(workshop.binaries.build({&*adapted, 1}).front());
-    if (!compiled.ok()) continue;
-    finalists.push_back({variant,
-                         *adapted,
-                         {std::move(compiled.cubin), adapted->plan},
-                         ledger.incumbent() && ledger.incumbent()->variant == variant});
+    if (finalists.size() == most_finalists || (best_us && *trial.time_us > finalist_ratio * *best_us)) break;
+    if (admit(trial.variant, false) && !best_us) best_us = trial.time_us;
   }
   return finalists;
 }

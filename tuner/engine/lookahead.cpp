@@ -29,7 +29,7 @@ void Lookahead::start(const Problem& problem, const TuneOptions& options) {
     try {
       preview.survey = new_survey(workshop, problem, options);
       Proposer proposer(*preview.survey, options, nearby_winners(workshop.database, problem, workshop.target),
-                        [&](const std::string& hash) { return known.contains(hash); });
+                        [&](const std::string& hash) { return known.contains(hash) ? 1 : idle_compile_cost; });
       for (const search::Point point : proposer.ask(count)) preview.sources.push_back(preview.survey->source(point));
     } catch (const Error&) {
       return Preview{};  // The problem will fail in its own turn.

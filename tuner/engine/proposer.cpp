@@ -3,19 +3,12 @@
 #include <algorithm>
 
 namespace tiletune::engine {
-namespace {
 
-/// A trial that needs a compile, over one that does not, when compiles run on many cores at once.
-constexpr double compile_cost = 4;
-
-}  // namespace
-
-Proposer::Proposer(Survey& survey, const TuneOptions& options, std::span<const db::Variant> hints, HasBinary has_binary)
+Proposer::Proposer(Survey& survey, const TuneOptions& options, std::span<const db::Variant> hints, TrialCost trial_cost)
     : survey_(survey) {
-  const search::Guidance guidance{
-      .expected_time = [&survey](search::Point point) { return survey.expected_us(point); },
-      .trial_cost = [&survey, has_binary = std::move(has_binary)](
-                        search::Point point) { return has_binary(survey.source_hash(point)) ? 1 : compile_cost; }};
+  const search::Guidance guidance{.expected_time = [&survey](search::Point point) { return survey.expected_us(point); },
+                                  .trial_cost = [&survey, cost = std::move(trial_cost)](
+                                                    search::Point point) { return cost(survey.source_hash(point)); }};
   strategy_ = search::make_strategy(options.strategy, survey.domain(), options.seed, guidance);
 
   for (std::size_t region = 0; region < survey.domain().regions().size(); ++region) {

@@ -12,13 +12,16 @@
 
 namespace tiletune::engine {
 
+/// A trial that needs a compile, over one that does not, when some cores are idle and when none is.
+constexpr double idle_compile_cost = 2, busy_compile_cost = 6;
+
 /// A strategy over a survey, given all that the tuner knows: the cost model, hints, and which binaries exist.
 class Proposer {
  public:
-  using HasBinary = std::function<bool(const std::string& source_hash)>;
+  using TrialCost = std::function<double(const std::string& source_hash)>;
 
   /// `hints` did well elsewhere, the most relevant first. The survey must outlive the proposer.
-  Proposer(Survey& survey, const TuneOptions& options, std::span<const db::Variant> hints, HasBinary has_binary);
+  Proposer(Survey& survey, const TuneOptions& options, std::span<const db::Variant> hints, TrialCost trial_cost);
 
   std::vector<search::Point> ask(std::size_t count);
   void tell(search::Point point, double time_us);

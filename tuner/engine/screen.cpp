@@ -16,7 +16,7 @@ constexpr double new_anchor_ratio = 0.92;
 
 constexpr int most_losers_in_a_row = 3;
 
-constexpr measure::RaceOptions duel{.rounds = 3, .sample_us = 400};
+constexpr measure::RaceOptions duel{.rounds = 3, .sample_us = 400, .watched = false};
 
 }  // namespace
 

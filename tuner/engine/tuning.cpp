@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <set>
 
 #include "search/patience.hpp"
 #include "support/error.hpp"
@@ -54,8 +55,7 @@ class Tuning {
         on_progress_(on_progress),
         budget_s_(budget_of(job.problem, options)),
         survey_(lookahead.survey(job.problem, options)),
-        proposer_(*survey_, options, hints_for(workshop, job, ledger),
-                  [&workshop](const std::string& hash) { return workshop.binaries.known().contains(hash); }),
+        proposer_(*survey_, options, hints_for(workshop, job, ledger), std::bind_front(&Tuning::cost_of, this)),
         patience_(stops_early(options) ? patience_share * budget_s_ : unlimited),
         screen_(*workshop.worker, ledger) {}
 
@@ -88,6 +88,13 @@ class Tuning {
   [[nodiscard]] bool has_best() const { return best_us_ != search::failed; }
   [[nodiscard]] const compile::Compiled* binary_of(const Ticket& ticket) const {
     return workshop_.binaries.find(survey_->source_hash(ticket.point));
+  }
+
+  /// While cores are idle, a compile costs only its wait.
+  [[nodiscard]] double cost_of(const std::string& source_hash) const {
+    const Binaries& binaries = workshop_.binaries;
+    if (binaries.known().contains(source_hash)) return 1;
+    return binaries.compiling() < binaries.processes() ? idle_compile_cost : busy_compile_cost;
   }
 
   [[nodiscard]] bool out_of_time() const {
@@ -130,12 +137,18 @@ class Tuning {
     return effort_s;
   }
 
+  [[nodiscard]] std::size_t binaries_awaited() const {
+    std::set<std::string_view> hashes;
+    for (const Ticket& ticket : queue_) hashes.insert(survey_->source_hash(ticket.point));
+    return hashes.size();
+  }
+
   /// Asks as late as it can, since each result makes the next proposals better: only when the GPU would go idle, and
   /// for no more than the compilers can start on soon.
   void refill() {
-    const std::size_t most_queued = workshop_.binaries.processes() + batch_size / 2;
+    const std::size_t most_compiles = workshop_.binaries.processes() + batch_size / 2;
     const auto is_ready = [&](const Ticket& ticket) { return binary_of(ticket) != nullptr; };
-    while (!all_proposed_ && queue_.size() < most_queued && std::ranges::none_of(queue_, is_ready)) {
+    while (!all_proposed_ && std::ranges::none_of(queue_, is_ready) && binaries_awaited() < most_compiles) {
       const std::size_t begun = ledger_.trials().size() + queue_.size();
       const std::size_t count = std::min(batch_size, std::max(options_.trials.value_or(SIZE_MAX), begun) - begun);
       if (count == 0 || patience_.exhausted(effort_under_way_s())) return;

@@ -45,6 +45,7 @@ struct RaceOptions {
   bool baseline = false;  ///< cuBLAS or a copy takes part. Choosing it costs 0.1 to 1 s, once for a problem.
   /// How long each contender runs in a round. A stencil call that takes longer is timed on a few passes, and scaled.
   double sample_us = 1000;
+  bool watched = true;  ///< Look for throttling and other users afterwards, which takes 3 ms.
 };
 
 struct Lane {

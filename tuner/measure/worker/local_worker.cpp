@@ -115,7 +115,7 @@ Race LocalWorker::race(std::span<const Candidate> candidates, const RaceOptions&
   const Measurement outcome = attempt([&] {
     auto times_us = run_rounds(entrants, options);
     for (std::size_t index = 0; index < running.size(); ++index) running[index]->times_us = std::move(times_us[index]);
-    const Conditions conditions = observe(arrays_);
+    const Conditions conditions = options.watched ? observe(arrays_) : Conditions{};
     race.throttled = conditions.throttled;
     race.contended = conditions.contended;
     return Measurement{};
