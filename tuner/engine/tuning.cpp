@@ -23,6 +23,7 @@ constexpr std::size_t batch_size = 8;
 /// The share of the budget that a search spends after its last gain. Effort is counted in nominal seconds on 16 cores,
 /// and not read from the clock, so that a smaller machine searches as thoroughly, if the budget lets it.
 constexpr double patience_share = 0.12;
+constexpr double least_patience_s = 0.5;  // Any less would end with the first batches, before the model has learnt.
 constexpr double compile_effort_s = 0.04;
 
 double measuring_effort_s(double time_us) { return 0.012 + std::min(8e-6 * time_us, 0.04); }
@@ -56,7 +57,7 @@ class Tuning {
         budget_s_(budget_of(job.problem, options)),
         survey_(lookahead.survey(job.problem, options)),
         proposer_(*survey_, options, hints_for(workshop, job, ledger), std::bind_front(&Tuning::cost_of, this)),
-        patience_(stops_early(options) ? patience_share * budget_s_ : unlimited),
+        patience_(stops_early(options) ? std::max(patience_share * budget_s_, least_patience_s) : unlimited),
         screen_(*workshop.worker, ledger) {}
 
   Result run(const Problem* upcoming) {
