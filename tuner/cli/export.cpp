@@ -24,6 +24,7 @@ struct ExportFlags {
   WorkloadFlags workload;
   std::string folder;
   std::string name;
+  std::string targets;
   bool require_measured = false;
 };
 
@@ -53,9 +54,9 @@ std::vector<Target> named_targets(const std::string& names, const db::Database& 
 }
 
 /// The local GPU plays no part, so that the same inputs give the same output anywhere.
-std::vector<Target> export_targets(const Common& common, std::span<const codegen::Function> functions,
+std::vector<Target> export_targets(const std::string& names, std::span<const codegen::Function> functions,
                                    const db::Database& database) {
-  if (!common.target.empty()) return named_targets(common.target, database);
+  if (!names.empty()) return named_targets(names, database);
   std::vector<Target> targets = codegen::measured_targets(functions, database);
   return targets.empty() ? named_targets("h100", database) : targets;
 }
@@ -84,8 +85,9 @@ Exit export_kernels(const ExportFlags& flags, const Common& common) {
   const std::vector<codegen::Function> functions = codegen::functions_of(read_specs(flags.workload, common));
   const std::string name = library_name(flags);
   const db::Database database = db::open_database_or_text(database_path(common));
+  const std::string names = common.target + (common.target.empty() || flags.targets.empty() ? "" : ",") + flags.targets;
   const codegen::BuiltKernels kernels =
-      codegen::build_kernels(functions, export_targets(common, functions, database), database);
+      codegen::build_kernels(functions, export_targets(names, functions, database), database);
 
   const std::vector<std::string> unmeasured = codegen::unmeasured(functions, kernels);
   for (const std::string& line : unmeasured) note((flags.require_measured ? "" : "warning: ") + printable(line));
@@ -112,6 +114,7 @@ void declare_export(Command& command) {
   auto& flags = command.make<ExportFlags>();
   command.option("-o,--output", "DIR", flags.folder, "Where NAME.hpp and NAME.cpp go", Command::Need::required);
   command.option("--name", "NAME", flags.name, "Of the files and their namespace; by default the workload's");
+  command.option("--targets", "LIST", flags.targets, "Such as h100,a100. Default: the GPUs that have measurements");
   command.flag("--require-measured", flags.require_measured, "Fail if any kernel would be predicted");
   declare_workload_flags(command, flags.workload);
   command.on_run([&flags](const Common& common) { return export_kernels(flags, common); });

@@ -69,7 +69,9 @@ std::string definition(const Function& function, const BuiltKernels& kernels, Bl
   std::string text = prototype(function, "") + " {\n";
   for (const Case& each : function.cases) {
     text += each.condition.empty() ? "  {\n" : fmt::format("  if ({}) {{\n", each.condition);
-    text += fmt::format("    static const tiletune::embedded::Function function(\"{}\", {{\n", function.identifier);
+    // Never destroyed, since static objects of the application may call it, and the driver may be gone first.
+    text += fmt::format("    static const auto& function = *new tiletune::embedded::Function(\"{}\", {{\n",
+                        function.identifier);
     for (const Part& part : each.parts) {
       for (const Built& built : kernels.at(part.problem.key)) text += variant(part, built, blobs);
     }

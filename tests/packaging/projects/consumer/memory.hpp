@@ -16,7 +16,7 @@ inline void require(bool holds, const char* otherwise) {
 class Memory {
  public:
   Memory(int argc, char** argv) : is_real_(argc < 2 || std::string_view(argv[1]) != "--launch-only") {
-    example::use_gpu();
+    if (is_real_) example::use_gpu();
   }
 
   void* filled(float value) {
