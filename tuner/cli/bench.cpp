@@ -85,11 +85,14 @@ std::string bench_table(const std::vector<BenchRow>& rows) {
 std::string class_table(const std::vector<BenchRow>& rows) {
   std::vector<Speedup> speedups;
   for (const BenchRow& row : rows) {
-    if (row.result && row.result->comparison) speedups.push_back({row.job.name, row.result->comparison->speedup()});
+    if (!row.result || !row.result->comparison) continue;
+    speedups.push_back({row.job.name, row.result->comparison->speedup(), row.job.problem.grid != nullptr});
   }
   if (speedups.size() < 2) return "";
   Table table({"class", ">problems", ">geometric mean", ">least", ">most"});
-  for (const ClassSummary& group : summarise_classes(speedups)) {
+  std::vector<ClassSummary> groups = summarise_classes(speedups);
+  std::ranges::copy(summarise_kinds(speedups), std::back_inserter(groups));
+  for (const ClassSummary& group : groups) {
     table.add({group.name, std::to_string(group.count), speedup_text(group.geometric_mean), speedup_text(group.least),
                speedup_text(group.most)});
   }

@@ -15,24 +15,34 @@ ClassSummary summarise(const std::string& name, const std::vector<double>& ratio
   return {name, ratios.size(), std::exp(log_sum / static_cast<double>(ratios.size())), least, most};
 }
 
+/// Leaves out those whose group has an empty name.
+std::vector<ClassSummary> summarise_groups(std::span<const Speedup> speedups, std::string (*group_of)(const Speedup&)) {
+  using Group = std::pair<std::string, std::vector<double>>;
+  std::vector<Group> groups;
+  for (const Speedup& speedup : speedups) {
+    const std::string name = group_of(speedup);
+    if (name.empty()) continue;
+    auto found = std::ranges::find(groups, name, &Group::first);
+    if (found == groups.end()) found = groups.insert(found, {name, {}});
+    found->second.push_back(speedup.ratio);
+  }
+  std::vector<ClassSummary> summaries(groups.size());
+  std::ranges::transform(groups, summaries.begin(), [](const Group& one) { return summarise(one.first, one.second); });
+  return summaries;
+}
+
 }  // namespace
 
 std::vector<ClassSummary> summarise_classes(std::span<const Speedup> speedups) {
-  using Class = std::pair<std::string, std::vector<double>>;
-  std::vector<Class> classes;
-  std::vector<double> all;
-  for (const auto& [name, ratio] : speedups) {
-    all.push_back(ratio);
-    if (name.find('/') == std::string::npos) continue;
-    const std::string class_name = name.substr(0, name.find('/'));
-    auto found = std::ranges::find(classes, class_name, &Class::first);
-    if (found == classes.end()) found = classes.insert(found, {class_name, {}});
-    found->second.push_back(ratio);
-  }
-  if (all.size() > (classes.empty() ? 0 : classes.front().second.size())) classes.emplace_back("all", all);
-  std::vector<ClassSummary> summaries(classes.size());
-  std::ranges::transform(classes, summaries.begin(), [](const Class& one) { return summarise(one.first, one.second); });
-  return summaries;
+  return summarise_groups(speedups, [](const Speedup& one) {
+    const std::size_t slash = one.name.find('/');
+    return one.name.substr(0, slash == std::string::npos ? 0 : slash);
+  });
+}
+
+std::vector<ClassSummary> summarise_kinds(std::span<const Speedup> speedups) {
+  return summarise_groups(
+      speedups, [](const Speedup& one) { return std::string(one.is_stencil ? "all stencils" : "all GEMMs"); });
 }
 
 std::string speedup_text(double ratio) { return fmt::format("{:.2f} x", ratio); }

@@ -9,6 +9,7 @@ namespace tiletune::cli {
 struct Speedup {
   std::string name;  ///< The problem's. The part before its first '/' is its class.
   double ratio = 1;
+  bool is_stencil = false;
 };
 
 struct ClassSummary {
@@ -19,8 +20,11 @@ struct ClassSummary {
   double most = 1;
 };
 
-/// One for each class, in order of first appearance; then, unless a single class holds everything, one named "all".
+/// One for each class, in order of first appearance.
 std::vector<ClassSummary> summarise_classes(std::span<const Speedup> speedups);
+
+/// "all GEMMs" and "all stencils", if there are any. Their baselines differ, so no mean spans both.
+std::vector<ClassSummary> summarise_kinds(std::span<const Speedup> speedups);
 
 /// "1.25 x".
 std::string speedup_text(double ratio);

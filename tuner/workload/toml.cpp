@@ -2,15 +2,9 @@
 
 #include <algorithm>
 
-// The parser recurses on nested values. No workload nests as deep as this.
-#define TOML_MAX_NESTED_VALUES 10
-// Its own checks of what it assumes would abort on some malformed files, which it rejects properly without them.
-#define TOML_ASSERT(condition) static_cast<void>(0)
-#define TOML_ENABLE_FORMATTERS 0
-#include <toml++/toml.h>
-
 #include "support/names.hpp"
 #include "tuner/workload/readers.hpp"
+#include "tuner/workload/toml_library.hpp"
 #include "tuner/workload/workload.hpp"
 
 namespace tiletune::workload {

@@ -131,16 +131,17 @@ TEST_F(CommandLine, HasHelpAndAVersion) {
   EXPECT_THAT(output("tune --help"), AllOf(HasSubstr("--budget"), HasSubstr("--db")));
 }
 
-TEST(Speedups, HaveAGeometricMeanForEachClassAndForAll) {
-  const std::vector<ClassSummary> classes =
-      summarise_classes(std::vector<Speedup>{{"b/x", 2}, {"a/y/z", 0.25}, {"b/x", 8}, {"lone", 4}});
-  ASSERT_EQ(classes.size(), 3);
-  const auto text = [](const ClassSummary& one) {
-    return fmt::format("{} {} {:.3g} {} {}", one.name, one.count, one.geometric_mean, one.least, one.most);
+TEST(Speedups, HaveAGeometricMeanForEachClassAndEachKind) {
+  const std::vector<Speedup> speedups{{"b/x", 2}, {"a/y/z", 0.25, true}, {"b/x", 8}, {"lone", 4}};
+  const auto text = [](const std::vector<ClassSummary>& groups) {
+    std::string all;
+    for (const ClassSummary& one : groups) {
+      all += fmt::format("{} {} {:.3g} {} {};", one.name, one.count, one.geometric_mean, one.least, one.most);
+    }
+    return all;
   };
-  EXPECT_EQ(text(classes[0]), "b 2 4 2 8");
-  EXPECT_EQ(text(classes[1]), "a 1 0.25 0.25 0.25");
-  EXPECT_EQ(text(classes[2]), "all 4 2 0.25 8");
+  EXPECT_EQ(text(summarise_classes(speedups)), "b 2 4 2 8;a 1 0.25 0.25 0.25;");
+  EXPECT_EQ(text(summarise_kinds(speedups)), "all GEMMs 3 4 2 8;all stencils 1 0.25 0.25 0.25;");
 }
 
 TEST(Rates, CountEveryProductOfABatchAndEveryStepOfACall) {

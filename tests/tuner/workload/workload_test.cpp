@@ -165,6 +165,8 @@ TEST(Toml, NamesTheLineCauseAndRemedyOfAMistake) {
   expect_refused("w.toml", {{"", 0, "no problems"},
                             {std::string("PK\3\4\0\0", 6), 0, "not text"},
                             {"[[gemm]]\nsize = 8\ntype = f16", 3, "invalid TOML"},
+                            {"[[gemm]]\ngröße = 8", 2, "invalid TOML"},
+                            {"[[gemm]]\nsize = 8é", 2, "invalid TOML"},
                             {"[[gem]]\nsize = 8", 1, "did you mean 'gemm'?"},
                             {"\nsize = 8", 2, "outside any problem"},
                             {"gemm = 3", 1, "where a table belongs"},

@@ -27,6 +27,8 @@ figure { margin: 0; }
 .tiles b { display: block; font-size: 26px; color: var(--ink); }
 .columns { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(460px, 100%), 1fr)); gap: 4px 32px; }
 .columns > * { min-width: 0; }
+.flow { columns: 460px; column-gap: 32px; }
+.flow > * { display: flow-root; break-inside: avoid; }
 .scroll { overflow-x: auto; }
 table { border-collapse: collapse; font-size: 13.5px; font-variant-numeric: tabular-nums; }
 .scroll table { width: 100%; }
@@ -42,7 +44,7 @@ summary span { color: var(--faint); }
   background: color-mix(in srgb, var(--c1) var(--loss), var(--panel)); }
 .value.chosen { outline: 1.5px solid var(--c0); }
 .legend { display: flex; flex-wrap: wrap; gap: 0 16px; font-size: 13px; }
-.legend span::before { content: "\25cf "; color: var(--series); }
+.legend span::before { content: "\25cf"; margin-right: 4px; color: var(--series); }
 svg { display: block; width: 100%; height: auto; font-size: 12px; }
 svg text { fill: var(--faint); }
 svg text.strong { fill: var(--ink); }

@@ -8,7 +8,7 @@ namespace tiletune::cli {
 namespace {
 
 Cell probe_cell(const Json& value) {
-  if (value.is_number()) return {value.is_number_float() ? rounded(value) : value.dump(), value.get<double>()};
+  if (value.is_number()) return {fmt::format("{:g}", value.get<double>()), value.get<double>()};
   return {value.is_null() ? "" : value.get<std::string>()};
 }
 

@@ -13,48 +13,47 @@ namespace {
 
 bool is_measured(const ResultRow& row) { return row.winner && row.winner->measured(); }
 
+bool is_stencil(const ResultRow& row) { return row.problem && row.problem->grid; }
+
 Cell speedup_cell(double ratio) { return {speedup_text(ratio), ratio}; }
 Cell count_cell(std::size_t count) { return {std::to_string(count), static_cast<double>(count)}; }
 
-Html headline(std::span<const ResultRow> rows, const std::vector<ClassSummary>& classes) {
+Html headline(std::span<const ResultRow> rows, const std::vector<ClassSummary>& kinds) {
   std::size_t trials = 0;
   double tuning_s = 0;
   for (const ResultRow& row : rows) {
     trials += row.trials;
     tuning_s += row.winner ? row.winner->tuning_s : 0;
   }
-  const auto tile = [](const std::string& figure, const char* meaning) {
+  const auto tile = [](const std::string& figure, const std::string& meaning) {
     return html("<div><b>{}</b>{}</div>", figure, meaning);
   };
   Html tiles =
       tile(fmt::format("{} of {}", std::ranges::count_if(rows, is_measured), rows.size()), "problems measured");
-  if (!classes.empty()) {
-    tiles += tile(speedup_text(classes.back().geometric_mean), "the baseline, geometric mean");
-    tiles += tile(fmt::format("{:.2f} to {}", classes.back().least, speedup_text(classes.back().most)),
-                  "from least to most");
-  }
+  for (const ClassSummary& kind : kinds)
+    tiles += tile(speedup_text(kind.geometric_mean), "geometric mean, " + kind.name);
   tiles += tile(std::to_string(trials), "trials");
   tiles += tile(fmt::format("{:.0f} s", tuning_s), "of tuning");
   return html("<div class=\"tiles\">{}</div>\n", tiles);
 }
 
-/// In two columns if there are both, since their baselines differ.
+/// GEMMs and stencils apart, since their baselines differ.
 Html speedup_charts(std::span<const ResultRow> rows) {
   std::map<std::string, std::vector<RatioBar>> by_baseline;
   for (const ResultRow& row : rows) {
     if (!row.winner || !row.winner->comparison) continue;
-    const bool is_blas = row.winner->comparison->baseline.starts_with("cuBLAS");
-    by_baseline[is_blas ? "GEMMs: speed-up over the faster of cuBLAS and cuBLASLt"
-                        : "Stencils: speed-up over a copy of one step's data"]
+
+    by_baseline[is_stencil(row) ? "Stencils: speed-up over a copy of one step's data"
+                                : "GEMMs: speed-up over the faster of cuBLAS and cuBLASLt"]
         .push_back({title_of(row), row.winner->comparison->speedup()});
   }
   Html charts;
-  for (const auto& [title, bars] : by_baseline) charts += html("<div>{}</div>", ratio_bars(title, bars));
+  for (const auto& [title, bars] : by_baseline) charts += ratio_bars(title, bars);
   return charts;
 }
 
 Html classes_table(const std::vector<ClassSummary>& classes) {
-  if (classes.size() < 2) return {};
+  if (classes.empty()) return {};
   std::vector<std::vector<Cell>> cells(classes.size());
   std::ranges::transform(classes, cells.begin(), [](const ClassSummary& group) {
     return std::vector{Cell{group.name}, count_cell(group.count), speedup_cell(group.geometric_mean),
@@ -122,10 +121,11 @@ Html results_sections(std::span<const ResultRow> rows, const Target& target) {
   if (rows.empty()) return {};
   std::vector<Speedup> speedups;
   for (const ResultRow& row : rows) {
-    if (row.winner && row.winner->comparison) speedups.push_back({row.name, row.winner->comparison->speedup()});
+    if (row.winner && row.winner->comparison) {
+      speedups.push_back({row.name, row.winner->comparison->speedup(), is_stencil(row)});
+    }
   }
-  const std::vector<ClassSummary> classes = summarise_classes(speedups);
-  Html sections = headline(rows, classes);
+  Html sections = headline(rows, summarise_kinds(speedups));
   if (std::ranges::none_of(rows, is_measured)) {
     sections += html(
         "<p>Nothing here was measured: these kernels are the cost model's predictions. Tune on a GPU to get times and "
@@ -133,8 +133,8 @@ Html results_sections(std::span<const ResultRow> rows, const Target& target) {
   } else if (speedups.empty()) {
     sections += html("<p>Run <code>tiletune bench</code> to add speed-ups over the baselines.</p>");
   }
-  sections += html("<div class=\"columns\">{}{}{}</div>\n", speedup_charts(rows), roofline(rows, target),
-                   classes_table(classes));
+  sections += html("<div class=\"flow\">{}{}{}</div>\n", speedup_charts(rows), roofline(rows, target),
+                   classes_table(summarise_classes(speedups)));
   return sections += html("<h2>Winners</h2><p>Click a heading to sort.</p>{}", winners_table(rows));
 }
 
