@@ -13,6 +13,11 @@ inline bool is_elected() {
   return elected;
 }
 
+/// Ends the life of a barrier that nothing uses any more, so that it may be initialised again.
+inline void retire(Barrier& barrier) {
+  asm volatile("mbarrier.inval.shared::cta.b64 [%0];" ::"r"(shared_address(&barrier)) : "memory");
+}
+
 /// `landed` is credited the bytes.
 inline void bulk_load(void* to_shared, const void* from_global, int bytes, Barrier& landed) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"

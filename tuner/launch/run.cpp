@@ -107,6 +107,9 @@ class Runner {
       range.begin += region.begin;
       range.end += region.end();
     }
+    // A field's own strides may spread it beyond any texture. Its kernel then finds zeros here, and loads by address.
+    constexpr std::int64_t most_texels = (std::int64_t{1} << 28) - 512;
+    if ((range.end - range.begin) / texture.texel_bytes > most_texels) return;
     put(backend_.bind(range), place);
   }
 

@@ -63,6 +63,7 @@ struct Cut {
 /// bytes.
 struct Header {
   Cut cuts[axes];
+  i64 column_planes = 0;  ///< For the fused family: see `stream_share`.
   void* workspace = nullptr;
   int stage = 0;
   int depth = 1;   ///< Steps that this launch advances.

@@ -160,7 +160,7 @@ class Patch {
 
   /// Consecutive threads have consecutive runs, so no bank is met twice.
   static Run& rim_at(Real* rims, int rim, int x, int thread) {
-    return vector_at<run_cells>(rims + (rim * cells_x + x) * layout.threads() + thread * run_cells);
+    return vector_at<run_cells>(rims + thread * run_cells + (rim * cells_x + x) * layout.threads());
   }
 
   template <int feed, class Body>

@@ -19,7 +19,10 @@ inline Vector<Real, N> load_cells(const Arguments& args, i64 offset) {
     return load_global<Load::bypass_l1, N>(memory_of<feed>(args) + offset);  // this launch may write it
   } else if constexpr (Path == Load::texture) {
     const View& view = args.views[facts.field];
-    return load_texture<Real, N>((N == 1 ? view.element_textures : view.vector_textures)[facts.spare], int(offset));
+    const TextureView& texture = (N == 1 ? view.element_textures : view.vector_textures)[facts.spare];
+    // A field that brings strides of its own may be too long for a texture.
+    if (texture.object == 0) return load_global<Load::read_only, N>(memory_of<feed>(args) + offset);
+    return load_texture<Real, N>(texture, int(offset));
   } else {
     return load_global<Path, N>(memory_of<feed>(args) + offset);
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <map>
 
 #include "kernel_templates/model/access.hpp"
@@ -122,7 +123,7 @@ class Direct final : public Template<Geometry> {
     const int vector_bytes = g.vector * subject_.element_bytes();
     demand.block.registers = g.box_cells() == 1 ? std::min(registers(g), 128) : registers(g);
     demand.block.shared_bytes = shared_bytes(g);
-    demand.instructions += 50 * warps + (3 * (loads.vectors + loads.cells) + 3 * loads.rows) * boxes;
+    demand.instructions += 50 * warps + (4 * (loads.vectors + loads.cells) + 6 * loads.rows) * boxes;
 
     // A load takes a cycle for each line that it touches; one beside the vector straddles one more.
     const double lines = vector_bytes / 4.0, texture_cycles = g.load_path == Load::texture ? 8 : 0;
@@ -131,8 +132,12 @@ class Direct final : public Template<Geometry> {
     const double load_bytes = block_load_bytes(g);
     demand.l2_bytes += load_bytes * demand.blocks;
     demand.bytes_in_flight = demand.l2_bytes / demand.blocks / 2;
+    // The compiler moves a read-only load down to its first use, so a thread's rows wait for memory one after another.
+    if (g.load_path == Load::read_only) demand.bytes_in_flight /= std::sqrt(g.cells_y * g.cells_z * g.vectors_x);
     demand.block_latency_us += 0.2;
-    demand.warps_to_fill = 16;
+    demand.warps_to_fill = 24;
+    // Each further plane is another DRAM page that a block keeps open.
+    demand.dram_bytes *= 1 + 0.015 * std::max(0, g.cells_z - 4);
     const std::int64_t stride_bytes = subject_.grid.strides[x_axis] * vector_bytes;
     demand.sector_use =
         model::sector_use(model::warp_addresses([&](int lane) { return lane * stride_bytes; }), vector_bytes);

@@ -15,11 +15,9 @@ struct Chunk {
   Index first;
   int load_from, load_to, store_from, store_to;
 
-  /// The cut's margin shortens the first chunk, which has an end of the grid to deal with.
-  Chunk(const Header& header, Index tile) {
-    const Cut& cut = header.cuts[z_axis];
-    const Index nz = cut.extent, end = lesser((tile + 1) * Index(cut.pitch) - Index(cut.margin), nz);
-    const Index start = greater(tile * Index(cut.pitch) - Index(cut.margin), Index(0));
+  /// Stores the grid's planes from `start` up to `end`.
+  Chunk(const Header& header, Index start, Index end) {
+    const Index nz = header.cuts[z_axis].extent;
     constexpr bool periodic = edge_of<z_axis> == Edge::periodic;
     store_from = periodic ? header.depth * trail : int(lesser(Index(header.depth * trail), start + trail));
     store_to = store_from + int(end - start);
@@ -85,7 +83,8 @@ class Copier {
     }
   }
 
-  void finish() const {}
+  /// After this, shared memory is free for the next chunk.
+  void finish() const { __syncthreads(); }
 
   /// Stores the next plane, if it is `wanted`. `pack_at(field, i, cell)` gives the share's i-th pack, which starts at
   /// that cell of the tile.

@@ -50,7 +50,7 @@ int Design::registers() const {
   for (const Feed& feed : subject.feeds) passing += layout_.patch_cells() + halo_cells(layout_, feed);
   const int offsets = copies_are_uniform(g_, layout_) ? 0 : copies_of(g_, layout_) - 1;
   const int addresses = subject.feed_count() * (4 + offsets * (layout_.tile_y() > 1 ? 2 : 1));
-  return (layout_.threads_y > 1 ? 44 : 36) + addresses + (g_.steps * cells_kept(*form_) + passing) * subject.words();
+  return (layout_.threads_y > 1 ? 40 : 36) + addresses + (g_.steps * cells_kept(*form_) + passing) * subject.words();
 }
 
 int Design::shared_bytes() const {
@@ -65,73 +65,117 @@ int Design::blocks_per_sm() const {
   return model::occupancy(target_, {threads(), capped, shared_bytes()}).blocks_per_sm;
 }
 
+int Design::lag(int depth) const { return depth * form_->lead() + g_.groups * g_.batch; }
+
+/// Near an end, a window also moves from register to register, and each cell takes a selection.
+int Design::end_penalty(int depth) const {
+  const Subject& subject = form_->subject;
+  if (subject.grid.boundary[z_axis] == Edge::periodic) return 0;
+  const double extra = 1.4 * (cells_kept(*form_) + layout_.patch_cells()) * subject.words();
+  const StepCost step = step_cost(subject, layout_);
+  return static_cast<int>(lag(depth) * extra / std::max({1.0, step.instructions, step.arithmetic * subject.words()}));
+}
+
 Header Design::header(int depth) const {
+  constexpr std::int64_t longest_chunk = 1 << 24;  // a block counts its planes in 32 bits
   Header header = cut_with_margins(form_->subject, layout_, depth);
-  // As many chunks as fit in the waves, so that no wave is nearly empty. A block counts its planes in 32 bits.
-  constexpr std::int64_t longest_chunk = 1 << 24;
   const auto columns = static_cast<std::int64_t>(tile_count(header));
-  const std::int64_t chunks = std::max<std::int64_t>(1, g_.waves * blocks_per_sm() * target_.sm_count / columns);
-  const std::int64_t planes = header.cuts[z_axis].extent;
-  const int filling = depth * (form_->trail() + form_->lead()) / 2 + g_.groups * g_.batch;
-  // A pipeline runs at half speed while it passes an end of the grid, so the first and last chunks are shorter.
-  const bool has_ends = form_->subject.grid.boundary[z_axis] != Edge::periodic && chunks > 2;
-  const std::int64_t relief = has_ends && planes / chunks > 4 * filling ? filling * 2 / 3 : 0;
+  const std::int64_t planes = header.cuts[z_axis].extent, blocks = g_.waves * blocks_per_sm() * target_.sm_count;
+  const std::int64_t shortest_chunk = lag(depth) + g_.ahead, penalty = end_penalty(depth);
+  // At the grid's start, a chunk needs no planes to warm up on.
+  const int saved = form_->subject.grid.boundary[z_axis] == Edge::periodic ? 0 : depth * form_->trail();
+  if (g_.balanced) {
+    const std::int64_t gap = lag(depth) + depth * form_->trail() - saved + penalty + 2 * g_.batch;
+    header.column_planes = gap + planes + penalty;
+    header.cuts[z_axis] = {
+        planes, std::clamp(ceil_div(columns * header.column_planes, blocks), shortest_chunk, longest_chunk), 1, gap};
+    return header;
+  }
+  // As many chunks as fit in the waves, so that no wave is nearly empty.
+  const std::int64_t chunks = std::max<std::int64_t>(1, blocks / columns);
+  const bool has_room = chunks > 2 && planes / chunks > 4 * penalty;
+  const std::int64_t gap = has_room ? std::max<std::int64_t>(penalty - saved, 0) : 0;
   const std::int64_t pitch =
-      std::clamp<std::int64_t>(ceil_div(planes + 2 * relief, chunks), filling + g_.ahead, longest_chunk);
-  header.cuts[z_axis] = {planes, pitch, ceil_div(planes + relief, pitch), relief};
+      std::clamp(ceil_div(gap + planes + (has_room ? penalty : 0), chunks), shortest_chunk, longest_chunk);
+  header.column_planes = round_up(gap + planes, pitch);
+  header.cuts[z_axis] = {planes, pitch, 1, gap};
   return header;
+}
+
+std::int64_t block_count(const Header& header) {
+  return ceil_div(static_cast<std::int64_t>(tile_count(header)) * header.column_planes, header.cuts[z_axis].pitch);
 }
 
 void Design::add_traffic(model::Demand& demand, const Header& header) const {
   const Subject& subject = form_->subject;
-  const Cut& chunks = header.cuts[z_axis];
   const int fields = subject.feed_count(), updated = subject.program().values_moved() - fields;
   const double array_bytes = static_cast<double>(subject.grid.cells()) * layout_.element_bytes;
-  const double warm_up = header.depth * (form_->trail() + form_->lead()) * (1 - 1.0 / chunks.tiles) / chunks.pitch;
   const double plane_bytes = layout_.tile_cells() * layout_.element_bytes;
-  const double loaded = demand.blocks * plane_bytes * chunks.pitch * (1 + warm_up), once = array_bytes * (1 + warm_up);
+  const double columns = tile_count(header), column_planes = columns * header.cuts[z_axis].extent;
+  const double cuts = g_.balanced ? demand.blocks : demand.blocks - columns;
+  const double warm_up = cuts * header.depth * (form_->trail() + form_->lead()) / column_planes;
+  const double loaded = column_planes * plane_bytes * (1 + warm_up), once = array_bytes * (1 + warm_up);
 
   demand.l2_bytes = fields * loaded + updated * array_bytes;
-  // Neighbouring tiles pass the same planes at about the same time, so L2 serves most of their overlap.
-  demand.dram_bytes = (fields * (once + 0.3 * (loaded - once)) + updated * array_bytes) / 0.87;
+  // Tiles that are cut alike pass the same planes at about the same time, so L2 serves most of their overlap.
+  const double missed = g_.balanced ? 1.1 : 0.3, streaming_efficiency = 0.9;
+  demand.dram_bytes = (fields * (once + missed * (loaded - once)) + updated * array_bytes) / streaming_efficiency;
   if ((fields + updated) * array_bytes < target_.l2_bytes / 2.0) demand.dram_bytes = 0;
   demand.bytes_in_flight = g_.async ? plane_bytes * g_.batch * g_.ahead * (fields + updated) : plane_bytes;
+}
+
+Design::PlaneCost Design::plane_cost() const {
+  const Subject& subject = form_->subject;
+  const StepCost step = step_cost(subject, layout_);
+  const int fields = subject.feed_count(), updated = subject.program().values_moved() - fields;
+  const int patches = 2 * updated + g_.steps * (fields - updated),
+            patch_words = layout_.patch_cells() * subject.words();
+  const int drained = stores_directly(g_, layout_) ? 0 : updated, runs = layout_.cells_x / layout_.run();
+  const bool fresh =
+      std::ranges::any_of(subject.feeds, [&](const Feed& feed) { return needs_fresh_rims(layout_, feed); });
+
+  PlaneCost cost{.arithmetic = g_.steps * step.arithmetic, .conflict_ways = 1.0 * power_of_two_in(runs, 8)};
+  cost.barriers = (1.0 + (fresh ? g_.steps : 0)) / g_.batch;
+  const double copying = g_.bulk ? 4 * (fields + updated) + 40.0 / g_.batch
+                                 : (fields + updated) * (6 + 5 * copies_of(g_, layout_)) + 30.0 / g_.batch;
+  // Wide accesses want their registers in a row, which takes some moves.
+  const double moves = 0.2 * patch_words * (updated + (layout_.threads_y > 1 ? 2 * g_.steps : 0));
+  cost.instructions = g_.steps * step.instructions + patches * layout_.cells_y * runs + copying + moves;
+  cost.shared_cycles = g_.steps * step.shared_cycles +
+                       patch_words * (patches * cost.conflict_ways + 1.0 * (fields + drained) / g_.groups);
+  return cost;
 }
 
 model::Estimate Design::estimate(int depth) const {
   const Subject& subject = form_->subject;
   const Header cuts = header(depth);
+  const PlaneCost cost = plane_cost();
   model::Demand demand{.block = {threads(), registers(), shared_bytes()}, .steps = depth};
   demand.register_limit = model::register_budget(threads(), blocks_per_sm());
-  demand.blocks = static_cast<std::int64_t>(tile_count(cuts));
+  demand.blocks = block_count(cuts);
   add_traffic(demand, cuts);
 
-  // What one thread does for each plane.
-  const StepCost step = step_cost(subject, layout_);
-  const int fields = subject.feed_count(), updated = subject.program().values_moved() - fields;
-  const int patches = 2 * updated + g_.steps * (fields - updated),
-            patch_words = layout_.patch_cells() * subject.words();
-  const int handed = stores_directly(g_, layout_) ? 0 : updated, runs = layout_.cells_x / layout_.run();
-  const double copies = (fields + 1.5 * updated) * copies_of(g_, layout_);
-  const double ways = std::min(8, power_of_two_in(runs, 8));
-  const bool fresh =
-      std::ranges::any_of(subject.feeds, [&](const Feed& feed) { return needs_fresh_rims(layout_, feed); });
-  const double barriers = (1.0 + (fresh ? g_.steps : 0)) / g_.batch;
-  const double instructions = g_.steps * step.instructions + patches * layout_.cells_y * runs + 3 * copies +
-                              6 * (fields + updated) + 14.0 / g_.batch;
-  const double shared_cycles =
-      g_.steps * step.shared_cycles + patch_words * (patches * ways + 1.0 * (fields + handed) / g_.groups);
-
-  const double planes = cuts.cuts[z_axis].pitch + depth * (form_->trail() + form_->lead()) + g_.groups * g_.batch;
+  // A loop that outgrows the 32 KiB instruction cache waits for its own code.
+  const int unrolled = std::max(g_.batch, form_->partial_count > 0 ? 1 : form_->trail() + 1 + form_->lead());
+  const double fetching = std::clamp(1 + (unrolled * cost.instructions - 2000) / 4000, 1.0, 1.3);
+  const double planes = cuts.cuts[z_axis].pitch + depth * form_->trail() + lag(depth);
   const double warp_planes = demand.blocks * planes * threads() / 32;
   demand.unit = subject.words() == 2 ? Unit::f64 : Unit::f32;
-  demand.flops = 2 * 32 * warp_planes * g_.steps * step.arithmetic;
-  demand.instructions = warp_planes * instructions;
-  demand.shared_cycles = warp_planes * shared_cycles;
-  demand.load_conflict_ways = demand.store_conflict_ways = ways;
+  demand.flops = 2 * 32 * warp_planes * cost.arithmetic * fetching;
+  demand.instructions = warp_planes * cost.instructions * fetching;
+  demand.shared_cycles = warp_planes * cost.shared_cycles;
+  demand.load_conflict_ways = demand.store_conflict_ways = cost.conflict_ways;
+  demand.unit_efficiency = 0.95;
   demand.warps_to_fill = 8;
   // All warps of a block wait at a barrier together, and then for their first loads.
-  demand.block_latency_us = 1.5 + planes * barriers * 80 / (target_.rates.clock_ghz * 1e3);
+  const double barrier_cycles = (layout_.threads_y > 1  ? 40
+                                 : g_.bulk              ? 150
+                                 : subject.words() == 1 ? 450
+                                                        : 100) *
+                                cost.barriers;
+  // They also trade their halos together, while the arithmetic waits.
+  const double trading_cycles = layout_.threads_y > 1 ? 0.6 * cost.shared_cycles * threads() / 32 : 0;
+  demand.block_latency_us = 1.5 + planes * (barrier_cycles + trading_cycles) / (target_.rates.clock_ghz * 1e3);
   demand.extra_us = model::launch_us(target_, true);
   return model::predict(target_, demand);
 }

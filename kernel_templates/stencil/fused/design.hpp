@@ -24,6 +24,8 @@ struct Form {
 /// The forms that suit a grid, whose rows are the planes if it has two axes. The gathered one is first.
 std::vector<Form> forms_of(const Grid& grid);
 
+std::int64_t block_count(const Header& header);
+
 /// A geometry with all that follows from it. It takes the form that needs the fewest registers.
 class Design {
  public:
@@ -41,6 +43,16 @@ class Design {
   [[nodiscard]] model::Estimate estimate(int depth) const;
 
  private:
+  /// What a thread does for each plane.
+  struct PlaneCost {
+    double arithmetic = 0, instructions = 0, shared_cycles = 0, conflict_ways = 1, barriers = 0;
+  };
+
+  [[nodiscard]] PlaneCost plane_cost() const;
+  /// Planes between one that enters the pipeline and the one that is stored.
+  [[nodiscard]] int lag(int depth) const;
+  /// What passing an end of the grid costs, in planes.
+  [[nodiscard]] int end_penalty(int depth) const;
   [[nodiscard]] int cells_kept(const Form& form) const;
   void add_traffic(model::Demand& demand, const Header& header) const;
 

@@ -31,8 +31,8 @@ class Fused final : public Template<Geometry> {
     fix("threads_y", &Geometry::threads_y, 1);
     fix("cells_y", &Geometry::cells_y, 1);
     // Lanes that lie an odd number of runs apart meet in no bank.
-    const Values cells = subject().words() == 1 ? Values{4, 6, 10, 12, 14, 18, 20, 22, 28, 36}
-                                                : Values{2, 5, 6, 7, 9, 10, 11, 13, 14, 18};
+    const Values cells = subject().words() == 1 ? Values{4, 6, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 36}
+                                                : Values{2, 5, 6, 7, 9, 10, 11, 12, 13, 14, 15, 18};
     tunable("cells_x", &Geometry::cells_x, cells, "cells of a row that a lane holds");
   }
 
@@ -83,10 +83,13 @@ class Fused final : public Template<Geometry> {
             [](const Geometry& g) { return g.async || g.ahead == 1; });
     require("the rings and handovers fit in shared memory",
             [this](const Geometry& g) { return design(g).shared_bytes() <= target().shared_bytes_per_block; });
-    launch_tunable("waves", &Geometry::waves, solid ? Values{1, 2, 3, 4, 6, 8} : Values{1, 2, 3, 4},
+    launch_tunable("balanced", &Geometry::balanced, {false, true},
+                   "whether every block gets the same work, even if that spans tiles");
+    launch_tunable("waves", &Geometry::waves, solid ? Values{1, 2, 3, 4, 6, 8} : Values{1, 2, 3},
                    "times that the blocks fill the GPU, which sets the length of a block's chunk");
+    require("balanced blocks need only one wave", [](const Geometry& g) { return !g.balanced || g.waves == 1; });
     require("another wave makes more chunks", [this](Geometry g) {
-      const auto chunks = [&] { return design(g).header(g.depth()).cuts[z_axis].tiles; };
+      const auto chunks = [&] { return block_count(design(g).header(g.depth())); };
       const std::int64_t more = chunks();
       return --g.waves == 0 || chunks() < more;
     });
@@ -105,7 +108,9 @@ class Fused final : public Template<Geometry> {
 
   [[nodiscard]] Pass pass(const std::string& entry, const Geometry& g, int depth) const {
     const Design d = design(g);
-    const Launch launch = d.form().subject.launch(entry, d.header(depth), d.threads(), d.shared_bytes());
+    const Header header = d.header(depth);
+    Launch launch = d.form().subject.launch(entry, header, d.threads(), d.shared_bytes());
+    launch.grid = {static_cast<std::uint32_t>(block_count(header))};
     return {depth, {launch}, depth * d.estimate(depth).time_us};
   }
 

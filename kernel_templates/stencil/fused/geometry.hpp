@@ -14,7 +14,9 @@ struct Geometry {
   bool bulk;  ///< One instruction copies a whole row.
   int batch;  ///< Planes that pass through the pipeline between two barriers: a round.
   int ahead;  ///< Rounds on their way from global memory.
-  int waves;  ///< Times that the blocks fill the GPU, which decides the length of a chunk. Known to the host only.
+  // Known to the host only.
+  bool balanced;  ///< Every block gets the same work, even if that spans tiles. Otherwise all tiles are cut alike.
+  int waves;      ///< Times that the blocks fill the GPU, which decides the length of a chunk.
 
   [[nodiscard]] constexpr int depth() const { return steps * groups; }
 
@@ -23,6 +25,8 @@ struct Geometry {
     Geometry g = *this;
     g.steps = depth;
     g.groups = 1;
+    g.balanced = false;
+    g.waves = 4;
     return g;
   }
 

@@ -29,12 +29,12 @@ class Rotor {
 template <Geometry g>
 class Pipeline {
  public:
-  Pipeline(const Arguments& args, Position tile)
+  Pipeline(const Arguments& args, Position tile, const Chunk& chunk)
       : args_(args),
         group_(g.groups == 1 ? 0 : warp_uniform(threadIdx.x / layout.threads())),
         last_group_(g.groups == 1 ? 0 : args.header.depth / g.steps - 1),
         seat_(args.header, tile, g.groups == 1 ? threadIdx.x : threadIdx.x % layout.threads()),
-        chunk_(args.header, tile.z),
+        chunk_(chunk),
         copier_(args, seat_, chunk_, group_, -lag() - (direct_stores ? 0 : batch), barriers()),
         filling_(0, ring_places, 0),
         reading_(group_ == 0 ? Places(0, ring_places, 0) : handover(group_ - 1, 1)),
@@ -42,7 +42,6 @@ class Pipeline {
         draining_(handover(last_group_, 1)) {}
 
   __forceinline__ void run() {
-    take_turn();
 #pragma unroll 1
     for (int round = 0; round < g.ahead; ++round) fetch(round);
 
@@ -106,8 +105,8 @@ class Pipeline {
   template <int field>
   Real* rims(int step, int round) const {
     constexpr int start = buffers_of<field>.rims, cells = layout.rim_cells(feed_at<field>);
-    const int level = group_ * g.steps + step;
-    return dynamic_shared<Real>() + start + cells * (fresh<field> ? level : 2 * level + (round & 1));
+    const int set = (fresh<field> ? 0 : (round & 1) * g.groups) + group_;
+    return dynamic_shared<Real>() + set * (g.steps * cells) + (start + step * cells);
   }
   template <int field>
   static constexpr bool fresh = feed_at<field>.last_wide == feed_at<field>.newest;
@@ -214,22 +213,35 @@ class Pipeline {
   Level levels_[g.steps];
 };
 
+/// The columns of all tiles lie end to end, `column_planes` apart, and each block takes the same length of them. The
+/// gaps between columns stand for the time that starting a chunk and passing the grid's ends take.
 template <Geometry g>
-__forceinline__ void stream_tile(const Arguments& args) {
-  Pipeline<g>(args, tile_of_block(args.header)).run();
+__forceinline__ void stream_share(const Arguments& args) {
+  const Header& header = args.header;
+  const Cut& cut = header.cuts[z_axis];
+  const u32 across = header.cuts[x_axis].tiles, columns = across * header.cuts[y_axis].tiles;
+  take_turn();
+#pragma unroll 1
+  for (u32 column = blockIdx.x * cut.pitch / header.column_planes; column < columns; ++column) {
+    const i64 from = blockIdx.x * cut.pitch - column * header.column_planes - cut.margin;
+    const i64 start = greater(from, i64{0}), end = lesser(from + cut.pitch, cut.extent);
+    if (end <= 0) return;
+    if (start >= end) continue;
+    Pipeline<g>(args, {0, Index(column / across), Index(column % across)}, Chunk(header, start, end)).run();
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(geometry.groups* layout.threads(), blocks_per_sm)
     deep(const __grid_constant__ Arguments args) {
-  stream_tile<geometry>(args);
+  stream_share<geometry>(args);
 }
 
 extern "C" __global__ void __launch_bounds__(layout.threads()) half(const __grid_constant__ Arguments args) {
-  if constexpr (geometry.has_half_depth()) stream_tile<geometry.shallow(greater(geometry.steps / 2, 1))>(args);
+  if constexpr (geometry.has_half_depth()) stream_share<geometry.shallow(greater(geometry.steps / 2, 1))>(args);
 }
 
 extern "C" __global__ void __launch_bounds__(layout.threads()) single(const __grid_constant__ Arguments args) {
-  stream_tile<geometry.shallow(1)>(args);
+  stream_share<geometry.shallow(1)>(args);
 }
 
 }  // namespace tiletune::stencil::fused

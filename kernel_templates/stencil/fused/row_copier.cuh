@@ -35,9 +35,8 @@ class RowCopier {
   }
 
   __forceinline__ void wait(u32 round) const {
-    fence_async_proxy();
+    settle();
     if (loads_) landed_[round % places].wait(round / places % 2);
-    finish();
   }
 
   template <class Place>
@@ -71,13 +70,21 @@ class RowCopier {
     }
   }
 
-  /// Waits until no store reads shared memory.
   __forceinline__ void finish() const {
-    if (stores_) wait_for_tma_stores<0>();
+    settle();
+    __syncthreads();
+    if (threadIdx.x != 0) return;
+    for (u32 place = 0; place < places; ++place) retire(landed_[place]);
   }
 
  private:
   static constexpr u32 places = g.ahead + 1;
+
+  /// With a barrier after it, copies and threads may trade what they have read or written in shared memory.
+  __forceinline__ void settle() const {
+    fence_async_proxy();
+    if (stores_) wait_for_tma_stores<0>();
+  }
 
   [[nodiscard]] i64 stride(int field) const { return args_.views[field].strides[z_axis]; }
 

@@ -36,6 +36,9 @@ class Resident final : public Template<Geometry> {
       const Header header = cut_with_margins(subject_, layout(g), g.depth);
       return margins_leave_enough(header, layout(g)) && fits_a_launch(header);
     });
+    launch_tunable(
+        "overlap", &Geometry::overlap, target.architecture >= 90 ? std::vector{true, false} : std::vector{false},
+        "whether a launch starts before the one before it ends, which is quicker but may spread blocks unevenly");
   }
 
  private:
@@ -70,7 +73,8 @@ class Resident final : public Template<Geometry> {
     Plan plan;
     for (const int depth : depths) {
       const Header header = cut_with_margins(subject_, layout(g), depth);
-      const Launch launch = subject_.launch("advance", header, layout(g).threads(), shared_bytes(g));
+      Launch launch = subject_.launch("advance", header, layout(g).threads(), shared_bytes(g));
+      launch.overlaps_previous = g.overlap;
       plan.passes.push_back({depth, {launch}, depth * estimate_pass(g, depth).time_us});
     }
     return plan;
@@ -94,9 +98,9 @@ class Resident final : public Template<Geometry> {
     demand.dram_bytes = grid_bytes > target().l2_bytes / 2.0 ? grid_bytes : 0;
     demand.warps_to_fill = 8;
     // Loading and storing overlap with no step, and each step waits for its barrier.
-    const double transfer_us = demand.l2_bytes / demand.blocks / (40 * target().rates.clock_ghz * 1e3);
-    demand.block_latency_us = 0.8 + transfer_us + depth * 0.045;
-    demand.extra_us = model::launch_us(target(), true);
+    const double transfer_us = demand.l2_bytes / demand.blocks / (22 * target().rates.clock_ghz * 1e3);
+    demand.block_latency_us = 0.2 + transfer_us + depth * 0.045;
+    demand.extra_us = model::launch_us(target(), g.overlap);
     return model::predict(target(), demand);
   }
 

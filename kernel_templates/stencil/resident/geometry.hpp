@@ -8,7 +8,9 @@ namespace tiletune::stencil::resident {
 struct Geometry {
   int lanes, threads_y;
   int cells_x, cells_y;
-  int depth;  ///< Steps of the deepest pass. Known to the host only.
+  // Known to the host only.
+  int depth;     ///< Steps of the deepest pass.
+  bool overlap;  ///< A launch's blocks are placed while the one before still runs.
 };
 
 /// Where the rims of the first `count` feeds end. Each has two sets, so that a step needs only one barrier.

@@ -150,7 +150,9 @@ class Tiled final : public Template<Geometry> {
     demand.block.shared_bytes = most_shared_bytes(g);
     demand.instructions += demand.blocks * (g.threads() / 32.0) * (100 + 15 * chunk);
     for (const Feed& feed : subject(g).feeds) add_feed(demand, g, feed, chunk);
-    demand.block_latency_us += 0.8;
+    // Blocks that each stream a column of their own spread over more DRAM pages than a copy does.
+    if (g.streaming) demand.dram_bytes *= 1 + 0.1 * 2 / plain_.program().values_moved();
+    demand.block_latency_us += 0.8 + (g.load_path == Load::async ? 0.05 : 0.5) * chunk;
     demand.warps_to_fill = 16;
     return model::predict(target(), demand);
   }

@@ -69,6 +69,16 @@ TEST(Run, FillsEverySlotFromTheCall) {
   EXPECT_EQ(recorder.ranges.at(0).end, address(2, 256));
 }
 
+TEST(Run, GivesNoTextureOfAFieldThatIsSpreadTooFar) {
+  const Signature signature = signature_of(Stencil{.shape = {8, 16}, .update = "u.next = u[1,0]"});
+  const Plan plan{.passes = {{.launches = {launch_with("sweep", {{0, slot::Texture{{0}, 4}}})}}}};
+  Field u{"u", address(1), address(2), {std::int64_t{1} << 26, 1}};
+  Recorder recorder;
+  run(plan, signature, call_of(signature, StencilArguments{.fields = {&u}}), recorder);
+  EXPECT_THAT(std::span(recorder.arguments.at(0).at, 2), ElementsAre(0, 0));
+  EXPECT_TRUE(recorder.ranges.empty());
+}
+
 TEST(Run, AlternatesBuffersAndSkipsWhatIsEmpty) {
   const Signature signature = signature_of(Stencil{.shape = {8, 16}, .update = "u.next = u[1,0]"});
   const std::vector<Slot> slots{{0, slot::Pointer{0}}, {8, slot::Pointer{0, true}}, {16, slot::Stride{0, 0}}};

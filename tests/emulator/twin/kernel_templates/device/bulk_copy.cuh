@@ -6,6 +6,8 @@ namespace tiletune {
 
 inline bool is_elected() { return emulator::place.lane == 0; }
 
+inline void retire(Barrier&) {}
+
 inline void bulk_load(void* to_shared, const void* from_global, int bytes, Barrier& landed) {
   emulator::start_bulk_load(to_shared, from_global, bytes, &landed);
 }
