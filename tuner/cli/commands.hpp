@@ -17,7 +17,7 @@ void declare_export(Command& command);
 void declare_probe(Command& command);
 void declare_db(Command& command);
 
-inline constexpr auto commands = std::to_array<CommandEntry>({
+inline constexpr auto all_commands = std::to_array<CommandEntry>({
     {"tune", "Search for the fastest kernel for each problem, and store it", declare_tune},
     {"bench", "Race each winner against its baseline", declare_bench},
     {"show", "Print the problems as understood, and their search spaces", declare_show},

@@ -1,3 +1,5 @@
 #include "tuner/cli/commands.hpp"
 
-int main(int argc, char** argv) { return tiletune::cli::run_program("tiletune", tiletune::cli::commands, argc, argv); }
+int main(int argc, char** argv) {
+  return tiletune::cli::run_program("tiletune", tiletune::cli::all_commands, argc, argv);
+}
