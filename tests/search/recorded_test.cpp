@@ -39,5 +39,20 @@ TEST(RecordedSpace, SaysWhereAFileIsWrong) {
   }
 }
 
+TEST(RecordedSpace, TheDefaultStrategyComesWithin2PercentIn50TrialsAndBeatsRandom) {
+  for (const std::string name : {"wgmma", "simt", "stencil"}) {
+    const RecordedSpace space = read_recorded_space(TILETUNE_SOURCE_DIR "/tests/search/spaces/" + name + ".csv");
+    const auto mean_fraction = [&](const std::string& strategy) {
+      constexpr int seeds = 20;
+      double sum = 0;
+      for (int seed = 0; seed < seeds; ++seed) sum += replay(space, strategy, 50, seed).back();
+      return sum / seeds;
+    };
+    const double by_default = mean_fraction(strategy_names().front());
+    EXPECT_GE(by_default, 0.98) << name;
+    EXPECT_GT(by_default, mean_fraction("random")) << name;
+  }
+}
+
 }  // namespace
 }  // namespace tiletune::search
