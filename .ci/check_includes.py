@@ -27,7 +27,7 @@ BELOW = {
     "tuner/cluster": ["tuner/cli"],
     "python": ["tuner/runtime"],
     "examples": ["include/tiletune"],
-    "bench": ["examples"],
+    "bench": ["examples", "tuner/cli"],
 }
 
 # Built applications link these, so they need nothing but the standard library and the driver.

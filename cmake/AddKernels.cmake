@@ -1,3 +1,5 @@
+cmake_policy(VERSION 3.21...3.25)  # Whatever the including project has set.
+
 # tiletune_add_kernels(NAME WORKLOAD FILE [DATABASE FILE] [TARGETS GPU...] [BUDGET TIME] [REQUIRE_MEASURED])
 #
 # Makes the static library NAME, with the header <NAME.hpp>, from the problems of a workload. Without DATABASE the

@@ -156,6 +156,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* dptr, size_t, CUmemoryPool, CUstre
 
 SUCCEEDS(cuGetErrorName)
 SUCCEEDS(cuGetErrorString)
+SUCCEEDS(cuDeviceGet)
 SUCCEEDS(cuDeviceGetUuid)
 SUCCEEDS(cuCtxPushCurrent)
 SUCCEEDS(cuCtxPopCurrent)

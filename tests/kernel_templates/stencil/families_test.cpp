@@ -19,7 +19,8 @@ std::unique_ptr<Family> bound(const std::string& name, const Stencil& stencil, c
 /// The model's choice, and its time for a step.
 std::pair<double, search::Config> favourite(const Family& family) {
   std::pair<double, search::Config> best{HUGE_VAL, {}};
-  for (const search::Config& config : family.space().configs()) best = std::min(best, {family.estimate(config).time_us, config});
+  for (const search::Config& config : family.space().configs())
+    best = std::min(best, {family.estimate(config).time_us, config});
   return best;
 }
 
@@ -94,7 +95,8 @@ TEST_P(StencilFamily, EveryTunableChangesTheCodeOrThePlan) {
         other.index[axis] = (other.index[axis] + 1) % space.axes()[axis].values.size();
         if (other == config || space.violation(other)) continue;
         ++compared;
-        EXPECT_TRUE(family->source(other).text != family->source(config).text || family->plan(other) != family->plan(config))
+        EXPECT_TRUE(family->source(other).text != family->source(config).text ||
+                    family->plan(other) != family->plan(config))
             << space.axes()[axis].name << " in " << space.text(config) << " of " << to_json_text(stencil);
       }
     }
