@@ -30,6 +30,8 @@ class RingTemplate : public GemmTemplate<Geometry> {
   /// The stages that one block goes through in all.
   [[nodiscard]] virtual std::int64_t stages_used(const Geometry& g) const = 0;
 
+  [[nodiscard]] virtual bool left_is_b(const Geometry& /*g*/) const { return false; }
+
   /// Declares the depth of the ring. A deeper one is never slower, unless it lets fewer blocks share an SM.
   void stages_tunable() {
     const std::vector<int> depths = {3, 4, 5, 6, 7, 8, 10, 12, 16};
@@ -101,6 +103,12 @@ class RingTemplate : public GemmTemplate<Geometry> {
     // A step also has a least time, which is what caps the depth.
     demand.bytes_in_flight = std::min(g.stages - terms, 6) * demand.l2_bytes / std::max(1.0, steps * terms) / 3;
     demand.warps_to_fill = 4;
+    // TMA fills the rows beyond a narrow input several times more slowly than it loads real ones.
+    const Product& p = this->product();
+    const bool swapped = left_is_b(g);
+    const std::int64_t missing_rows = std::max<std::int64_t>(0, stage.left.rows - (swapped ? p.n : p.m)) +
+                                      std::max<std::int64_t>(0, stage.right.rows - (swapped ? p.m : p.n));
+    demand.l2_bytes += 4 * steps * terms * missing_rows * line_bytes;
   }
 
  private:

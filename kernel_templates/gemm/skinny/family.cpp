@@ -49,6 +49,8 @@ class Skinny final : public RingTemplate<Geometry> {
     return ceil_div(tiling(g).steps_in_split, g.cluster_splits);
   }
 
+  [[nodiscard]] bool left_is_b(const Geometry& g) const override { return g.few_rows; }
+
   /// Tiles that share the wide input run side by side.
   static int band(const Geometry& g) { return g.few_rows ? 16 : 1; }
 
@@ -70,12 +72,14 @@ class Skinny final : public RingTemplate<Geometry> {
     demand.block = {g.threads(), std::max(56, g.tile_narrow / 2 + 30), g.shared_bytes(), g.cluster_splits};
     add_ring(demand, g, 1.0 * demand.blocks * stages_used(g));
 
-    constexpr double first_load_us = 0.9, cluster_barriers_us = 0.5, gathered_bytes_per_us = 40e3;
+    constexpr double first_load_us = 0.9, cluster_us_per_block = 0.2, gathered_bytes_per_us = 40e3;
     const double rows = std::min<double>(g.tile_m(), product().m);
-    demand.block_latency_us = first_load_us + (g.cluster_splits > 1 ? cluster_barriers_us : 0) +
-                              rows * g.tile_n() * 4 / gathered_bytes_per_us;
+    demand.block_latency_us =
+        first_load_us + cluster_us_per_block * (g.cluster_splits - 1) + rows * g.tile_n() * 4 / gathered_bytes_per_us;
     demand.shared_cycles += demand.blocks * rows * g.tile_n() * 4 / 32;
-    if (!g.early_launch) demand.extra_us += 0.3;
+    // Blocks that may share an SM are not spread evenly, and a long prefetch holds up the loads behind it.
+    demand.extra_us +=
+        (g.early_launch ? 0 : 0.3) + 0.3 * (sharers_of_sm(g) - 1) + (g.prefetch == long_prefetch ? 1 : 0);
     return model::predict(target(), demand);
   }
 };

@@ -88,7 +88,9 @@ class Small final : public GemmTemplate<Geometry> {
     demand.bytes_in_flight =
         std::min(g.shared_bytes() / 2, g.load_path == Load::async ? g.shared_bytes() : 32 * g.threads());
     demand.warps_to_fill = 16;
-    demand.block_latency_us = 1;
+    constexpr double cycles_per_instruction = 8;  // for a warp among many
+    demand.block_latency_us =
+        0.8 + demand.instructions / warps * cycles_per_instruction / (target().rates.clock_ghz * 1e3);
     return model::predict(target(), demand);
   }
 };

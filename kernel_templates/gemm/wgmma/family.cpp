@@ -98,6 +98,12 @@ class Wgmma final : public RingTemplate<Geometry> {
     return planner().plan(launch, t);
   }
 
+  /// A long prefetch pays if it is done before its kernel's turn, and otherwise holds up the loads behind it.
+  [[nodiscard]] double prefetch_gain_us(const Geometry& g) const {
+    if (g.prefetch < long_prefetch) return 0.05 * g.prefetch;
+    return has_idle_sms(g) && stages_used(g) <= long_prefetch / 2 ? 0.4 : -0.4;
+  }
+
   [[nodiscard]] model::Estimate estimate_for(const Geometry& g) const override {
     const Tiling t = tiling(g);
     model::Demand demand = tiled_demand(planner(), target(), t, g.band, capacity(g));
@@ -116,7 +122,7 @@ class Wgmma final : public RingTemplate<Geometry> {
     constexpr double first_load_us = 0.9;
     const bool hides_stores = g.consumers == Consumers::ping_pong;
     demand.block_latency_us = hides_stores ? 0.1 : store_us * 0.6;
-    demand.extra_us += first_load_us + store_us - demand.block_latency_us - (has_idle_sms(g) ? 0.05 * g.prefetch : 0);
+    demand.extra_us += first_load_us + store_us - demand.block_latency_us - prefetch_gain_us(g);
     // The next call's repacking would crowd onto the few SMs that this kernel leaves idle.
     if (repacks() && g.early_launch && waves(g) == 1) demand.extra_us += 1;
     model::Estimate estimate = model::predict(target(), demand);
