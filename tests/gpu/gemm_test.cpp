@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "support/names.hpp"
 #include "tests/gpu/family_check.hpp"
 #include "tests/kernel_templates/gemm/cases.hpp"
@@ -16,8 +18,9 @@ class GemmOnGpu : public testing::TestWithParam<Arithmetic> {};
 TEST_P(GemmOnGpu, MatchesTheReference) {
   TILETUNE_NEEDS_GPU();
   const auto [family, type, math] = GetParam();
-  EXPECT_TRUE(
-      gpu::check_family(std::string("gemm/") + family, awkward_and_large_gemms(type, math), static_cast<int>(type)));
+  const bool sanitizing = std::getenv("TILETUNE_TEST_SANITIZER") != nullptr;  // which makes large products crawl
+  const std::vector<Spec> specs = sanitizing ? awkward_gemms(type, math) : awkward_and_large_gemms(type, math);
+  EXPECT_TRUE(gpu::check_family(std::string("gemm/") + family, specs, static_cast<int>(type)));
 }
 
 INSTANTIATE_TEST_SUITE_P(, GemmOnGpu,
