@@ -57,6 +57,7 @@ struct Cut {
   i64 pitch = 1;  ///< Between the origins of neighbouring tiles.
   i64 tiles = 1;
   i64 margin = 0;  ///< Cells at the start of a tile that only serve as halo.
+  i64 shift = 0;   ///< Cells by which the origins lie before the multiples of the pitch.
 };
 
 /// The part of the argument whose size is the same for every update. It has no padding, so equal plans have equal

@@ -26,7 +26,7 @@ struct Span {
   int keep_from, keep_to;  ///< The cells that this block stores, counted from `origin`.
 
   Span(const Cut& cut, Index tile) : extent(cut.extent) {
-    const Index start = tile * Index(cut.pitch);
+    const Index start = tile * Index(cut.pitch) - Index(cut.shift);
     const int margin = int(cut.margin);
     if constexpr (edge_of<axis> == Edge::periodic) {
       origin = start - margin;
@@ -34,9 +34,9 @@ struct Span {
       keep_to = margin + int(lesser(Index(cut.pitch), extent - start));
     } else {
       const bool last = tile + 1 == cut.tiles;
-      origin = last ? greater(extent - tile_side<axis>, Index(0)) : start;
+      origin = greater(last ? extent - tile_side<axis> : start, Index(0));
       keep_from = tile == 0 ? 0 : int(start - origin) + margin;
-      keep_to = last ? int(extent - origin) : margin + int(cut.pitch);
+      keep_to = last ? int(extent - origin) : int(start - origin) + margin + int(cut.pitch);
     }
   }
 

@@ -20,6 +20,9 @@ bool patch_covers_reach(const Subject& subject, const Layout& layout);
 /// Cuts y and x into tiles whose margins last for `depth` steps. A pitch is 0 if the margins leave nothing.
 Header cut_with_margins(const Subject& subject, const Layout& layout, int depth);
 
+/// Whether neighbouring tiles write parts of the same sectors.
+bool splits_sectors(const Subject& subject, const Cut& along_x);
+
 /// Whether at least a quarter of each side of a tile is kept.
 bool margins_leave_enough(const Header& header, const Layout& layout);
 

@@ -138,6 +138,8 @@ class Direct final : public Template<Geometry> {
     demand.warps_to_fill = 24;
     // Each further plane is another DRAM page that a block keeps open.
     demand.dram_bytes *= 1 + 0.015 * std::max(0, g.cells_z - 4);
+    // Accesses that are short of a line each split sectors with their neighbours, unless rows are aligned.
+    if (subject_.grid.row_alignment_bytes < 16) demand.dram_bytes *= 1 + 8.0 / (g.threads_x * vector_bytes);
     const std::int64_t stride_bytes = subject_.grid.strides[x_axis] * vector_bytes;
     demand.sector_use =
         model::sector_use(model::warp_addresses([&](int lane) { return lane * stride_bytes; }), vector_bytes);

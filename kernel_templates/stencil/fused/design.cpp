@@ -1,7 +1,7 @@
 #include "kernel_templates/stencil/fused/design.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 #include <utility>
 
 #include "kernel_templates/stencil/fused/scatter.hpp"
@@ -117,9 +117,13 @@ void Design::add_traffic(model::Demand& demand, const Header& header) const {
   const double loaded = column_planes * plane_bytes * (1 + warm_up), once = array_bytes * (1 + warm_up);
 
   demand.l2_bytes = fields * loaded + updated * array_bytes;
-  // Tiles that are cut alike pass the same planes at about the same time, so L2 serves most of their overlap.
-  const double missed = g_.balanced ? 1.1 : 0.3, streaming_efficiency = 0.9;
-  demand.dram_bytes = (fields * (once + missed * (loaded - once)) + updated * array_bytes) / streaming_efficiency;
+  // Fitted to an H100: what a byte of overlap and a split sector cost, in bytes. Tiles that are cut alike pass the same
+  // planes at about the same time, so L2 hides some of both.
+  const double overlap_cost = g_.balanced ? 1.6 : 0.7, seam_cost = g_.balanced ? 420 : 90, streaming_efficiency = 0.93;
+  const Cut& along_x = header.cuts[x_axis];
+  const double seams = splits_sectors(subject, along_x) ? 1.0 * subject.grid.cells() / along_x.pitch : 0;
+  const double written = array_bytes + seams * seam_cost;
+  demand.dram_bytes = (fields * (once + overlap_cost * (loaded - once)) + updated * written) / streaming_efficiency;
   if ((fields + updated) * array_bytes < target_.l2_bytes / 2.0) demand.dram_bytes = 0;
   demand.bytes_in_flight = g_.async ? plane_bytes * g_.batch * g_.ahead * (fields + updated) : plane_bytes;
 }
@@ -146,6 +150,17 @@ Design::PlaneCost Design::plane_cost() const {
   return cost;
 }
 
+/// The warps of a block move in step, so for a while after each barrier none has arithmetic to do. The figures are
+/// fitted to an H100.
+double Design::stall_cycles(const PlaneCost& cost) const {
+  // Halos are traded through the one shared memory, so a second block on the SM hides little of it.
+  const double trading = 0.3 * cost.shared_cycles * threads() / 32 * std::pow(blocks_per_sm(), 1.7);
+  if (layout_.threads_y > 1) return 25 * cost.barriers + trading;
+  if (g_.bulk) return 150 * cost.barriers;
+  // Working out addresses. f64 arithmetic leaves every other issue slot free for that.
+  return (form_->subject.words() == 1 ? 450 : 100) * cost.barriers;
+}
+
 model::Estimate Design::estimate(int depth) const {
   const Subject& subject = form_->subject;
   const Header cuts = header(depth);
@@ -158,24 +173,18 @@ model::Estimate Design::estimate(int depth) const {
   // A loop that outgrows the 32 KiB instruction cache waits for its own code.
   const int unrolled = std::max(g_.batch, form_->partial_count > 0 ? 1 : form_->trail() + 1 + form_->lead());
   const double fetching = std::clamp(1 + (unrolled * cost.instructions - 2000) / 4000, 1.0, 1.3);
+  // The compiler starts to spill somewhat before the estimate reaches the limit.
+  const double spilling = 1 + 0.02 * std::max(0, registers() + 14 - model::register_budget(threads()));
   const double planes = cuts.cuts[z_axis].pitch + depth * form_->trail() + lag(depth);
   const double warp_planes = demand.blocks * planes * threads() / 32;
   demand.unit = subject.words() == 2 ? Unit::f64 : Unit::f32;
-  demand.flops = 2 * 32 * warp_planes * cost.arithmetic * fetching;
-  demand.instructions = warp_planes * cost.instructions * fetching;
-  demand.shared_cycles = warp_planes * cost.shared_cycles;
+  demand.flops = 2 * 32 * warp_planes * cost.arithmetic * fetching * spilling;
+  demand.instructions = warp_planes * cost.instructions * fetching * spilling;
+  demand.shared_cycles = warp_planes * cost.shared_cycles * spilling;
   demand.load_conflict_ways = demand.store_conflict_ways = cost.conflict_ways;
   demand.unit_efficiency = 0.95;
   demand.warps_to_fill = 8;
-  // All warps of a block wait at a barrier together, and then for their first loads.
-  const double barrier_cycles = (layout_.threads_y > 1  ? 40
-                                 : g_.bulk              ? 150
-                                 : subject.words() == 1 ? 450
-                                                        : 100) *
-                                cost.barriers;
-  // They also trade their halos together, while the arithmetic waits.
-  const double trading_cycles = layout_.threads_y > 1 ? 0.6 * cost.shared_cycles * threads() / 32 : 0;
-  demand.block_latency_us = 1.5 + planes * (barrier_cycles + trading_cycles) / (target_.rates.clock_ghz * 1e3);
+  demand.block_latency_us = 1.5 + planes * stall_cycles(cost) / (target_.rates.clock_ghz * 1e3);
   demand.extra_us = model::launch_us(target_, true);
   return model::predict(target_, demand);
 }

@@ -1,4 +1,4 @@
-// What a pipeline asks of the GPU.
+// What follows from a pipeline's geometry: its resources, its share of the grid, and its expected cost.
 #pragma once
 
 #include <cstdint>
@@ -49,6 +49,7 @@ class Design {
   };
 
   [[nodiscard]] PlaneCost plane_cost() const;
+  [[nodiscard]] double stall_cycles(const PlaneCost& cost) const;
   /// Planes between one that enters the pipeline and the one that is stored.
   [[nodiscard]] int lag(int depth) const;
   /// What passing an end of the grid costs, in planes.

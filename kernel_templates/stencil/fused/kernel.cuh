@@ -220,10 +220,14 @@ __forceinline__ void stream_share(const Arguments& args) {
   const Header& header = args.header;
   const Cut& cut = header.cuts[z_axis];
   const u32 across = header.cuts[x_axis].tiles, columns = across * header.cuts[y_axis].tiles;
+  // Where all columns are cut alike, consecutive blocks take the same planes, so that L2 serves what their tiles share.
+  const i64 chunks = header.column_planes / cut.pitch;
+  const bool alike = chunks * cut.pitch == header.column_planes;
+  const i64 first = cut.pitch * (alike ? blockIdx.x % columns * chunks + blockIdx.x / columns : blockIdx.x);
   take_turn();
 #pragma unroll 1
-  for (u32 column = blockIdx.x * cut.pitch / header.column_planes; column < columns; ++column) {
-    const i64 from = blockIdx.x * cut.pitch - column * header.column_planes - cut.margin;
+  for (u32 column = first / header.column_planes; column < columns; ++column) {
+    const i64 from = first - column * header.column_planes - cut.margin;
     const i64 start = greater(from, i64{0}), end = lesser(from + cut.pitch, cut.extent);
     if (end <= 0) return;
     if (start >= end) continue;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "kernel_templates/model/access.hpp"
 #include "kernel_templates/stencil/common/sweep.hpp"
@@ -151,7 +152,9 @@ class Tiled final : public Template<Geometry> {
     demand.instructions += demand.blocks * (g.threads() / 32.0) * (100 + 15 * chunk);
     for (const Feed& feed : subject(g).feeds) add_feed(demand, g, feed, chunk);
     // Blocks that each stream a column of their own spread over more DRAM pages than a copy does.
-    if (g.streaming) demand.dram_bytes *= 1 + 0.1 * 2 / plain_.program().values_moved();
+    // Those of a tile that overhangs the grid also draw less than their share.
+    const double overhang = tile_count(sweep.header) * chunk * g.tile_y() * g.tile_x() / plain_.grid.cells();
+    if (g.streaming) demand.dram_bytes *= (1 + 0.2 / plain_.program().values_moved()) * std::sqrt(overhang);
     demand.block_latency_us += 0.8 + (g.load_path == Load::async ? 0.05 : 0.5) * chunk;
     demand.warps_to_fill = 16;
     return model::predict(target(), demand);

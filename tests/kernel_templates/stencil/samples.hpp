@@ -110,7 +110,7 @@ inline std::vector<Corner> corners() {
        "cells_x=6 steps=2 groups=2 bulk=0 batch=4 ahead=1 balanced=1 waves=1", "t4"},
       {"FusedMarginsWrapManyTimes", fused, of_update({3, 6}, f32, 9, {periodic}, coupled_2d),
        "cells_x=4 steps=4 groups=1 bulk=0 batch=1 ahead=4 balanced=1 waves=1"},
-      {"FusedTilesMeetAFixedBorder", fused, of_update({20, 21, 44}, f32, 7, {fixed}, star_3d),
+      {"FusedTilesMeetAFixedBorder", fused, of_update({14, 21, 72}, f32, 7, {fixed}, star_3d),
        "lanes=8 threads_y=4 cells_x=4 cells_y=4 steps=2 groups=2 ahead=2 balanced=0 waves=1"},
       {"FusedScattersABox", fused, box({17, 19, 22}, f64, 7, {fixed}),
        "lanes=8 threads_y=8 cells_x=2 cells_y=2 steps=3 groups=1 ahead=1 balanced=1 waves=1"},
