@@ -116,6 +116,22 @@ class Tiled final : public Template<Geometry> {
     return g.cells_y + around * (feed.last_wide - feed.first_wide + 1);
   }
 
+  /// The first warp's share of bringing a plane into a ring, in a tile that is not at the grid's edge.
+  struct Filling {
+    double conflict_ways, sector_use;
+  };
+
+  [[nodiscard]] Filling filling(const Geometry& g, const Ring& ring) const {
+    const auto at = [&](std::int64_t pitch, int first) {
+      return model::warp_addresses([&](int lane) {
+        return (first + lane / ring.vectors * pitch + lane % ring.vectors * g.vector) * g.element_bytes;
+      });
+    };
+    const int vector_bytes = g.vector * g.element_bytes;
+    return {g.padding > 0 ? model::conflict_ways(at(ring.pitch, 0), vector_bytes) : 1,
+            model::sector_use(at(subject(g).grid.strides[y_axis], g.tile_x() - ring.left), vector_bytes)};
+  }
+
   void add_feed(model::Demand& demand, const Geometry& g, const Feed& feed, double chunk) const {
     const Ring ring(g, feed);
     const int vector_bytes = g.vector * g.element_bytes, warps = g.threads() / 32;
@@ -129,8 +145,11 @@ class Tiled final : public Template<Geometry> {
     const double plane_bytes = ring.rows * row_bytes(plain_, g.tile_x(), sides);
     const double moves = feed.span(z_axis) * g.cells_y * vector_bytes / 4.0;
 
+    const Filling fill = filling(g, ring);
+
     demand.instructions += planes * warps * (10 + reads + moves + copies * (3 + trips));
-    demand.shared_cycles += planes * warps * (reads * ways + copies * trips) * vector_bytes / 4;
+    demand.shared_cycles +=
+        planes * warps * (reads * ways + copies * (trips - 1 + fill.conflict_ways)) * vector_bytes / 4;
     if (g.load_path == Load::texture) demand.shared_cycles += planes * warps * copies * 4;
     demand.l2_bytes += planes * plane_bytes;
     // A chunk's first planes have long left L2 when the chunk before ends; and a few halos miss.
@@ -141,6 +160,8 @@ class Tiled final : public Template<Geometry> {
     }
     demand.bytes_in_flight += plane_bytes * (g.load_path == Load::async ? g.ahead : 0.6);
     demand.load_conflict_ways = std::max(demand.load_conflict_ways, ways);
+    demand.store_conflict_ways = std::max(demand.store_conflict_ways, fill.conflict_ways);
+    demand.sector_use = std::min(demand.sector_use, fill.sector_use);
   }
 
   [[nodiscard]] model::Estimate estimate_for(const Geometry& g) const override {

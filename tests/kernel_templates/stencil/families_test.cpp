@@ -63,6 +63,21 @@ TEST(StencilFamilies, TheModelPipelinesLargeGridsAndKeepsSmallOnesResident) {
   EXPECT_LT(2 * time_us("resident", 512), time_us("direct", 512));
 }
 
+/// Nsight Compute on an H100 counts 2.0 ways for loads without padding, 1.06 and 1.83 for stores, and 39% of a sector.
+TEST(StencilFamilies, ANarrowTilesConflictsAndSectorsAreAsMeasured) {
+  const auto family = bound("tiled", samples::of_update({192, 256, 320}, Type::f32, 1, {}, samples::star_3d));
+  const auto demand_with = [&](const std::string& padding) {
+    return family
+        ->estimate(family->space().parse("streaming=1 vector=1 threads_x=8 threads_y=8 cells_y=2 padding=" + padding +
+                                         " load_path=plain ahead=1 params=constant chunk=32"))
+        .demand;
+  };
+  EXPECT_EQ(demand_with("0").load_conflict_ways, 2);
+  EXPECT_EQ(demand_with("0").store_conflict_ways, 1);
+  EXPECT_EQ(demand_with("1").store_conflict_ways, 2);
+  EXPECT_NEAR(demand_with("0").sector_use, 0.39, 0.03);
+}
+
 TEST(StencilFamilies, AScatteredBoxReadsOnlyItsNewestPlane) {
   const fused::Scattered scattered = fused::scatter(*problem_of(samples::box({9, 9, 9}, Type::f32, 2, {})).grid);
   const std::vector<Read>& reads = scattered.grid.program.stages[0].reads;
