@@ -57,16 +57,16 @@ class Template : public Family {
   /// Declares an axis that changes the code. An enum needs an overload `label(T)` that gives the enumerator's name.
   template <class T>
   void tunable(const std::string& name, T Geometry::* member, const std::vector<std::type_identity_t<T>>& values,
-               std::string meaning) {
-    add_axis({.name = name, .meaning = std::move(meaning)}, member, values);
+               const std::string& meaning) {
+    add_axis({.name = name, .meaning = meaning}, member, values);
     std::ranges::transform(values, members_.back().text.begin(), [&](T value) { return assignment(name, value); });
   }
 
   /// Declares an axis that changes only the Plan, so all its values share a binary. The kernel must not read it.
   template <class T>
   void launch_tunable(const std::string& name, T Geometry::* member, const std::vector<std::type_identity_t<T>>& values,
-                      std::string meaning) {
-    add_axis({.name = name, .meaning = std::move(meaning), .adjustable = true}, member, values);
+                      const std::string& meaning) {
+    add_axis({.name = name, .meaning = meaning, .adjustable = true}, member, values);
   }
 
   /// `holds` may read only the members declared before it.

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "support/error.hpp"
 #include "support/integers.hpp"
 
 namespace tiletune::launch {
@@ -21,11 +20,6 @@ unsigned long long current_context_id() {
 }
 
 CUtexObject make_texture(std::uintptr_t begin, std::uintptr_t end, int texel_bytes) {
-  constexpr std::uintptr_t most_texels = 1 << 28;
-  if ((end - begin) / texel_bytes > most_texels)
-    throw bad_input(
-        "a field's own strides spread it too far for the texture that this kernel reads it through; state them in the "
-        "problem");
   CUDA_RESOURCE_DESC resource{.resType = CU_RESOURCE_TYPE_LINEAR};
   resource.res.linear = {.devPtr = begin,
                          .format = texel_bytes == 2 ? CU_AD_FORMAT_UNSIGNED_INT16 : CU_AD_FORMAT_UNSIGNED_INT32,

@@ -170,7 +170,7 @@ void with_arguments(const tiletune_stencil_arguments& from, std::size_t rank, co
 }
 
 const Kernel& common_part(const tiletune_kernel* kernel) {
-  return std::visit([](const Kernel& either) -> const Kernel& { return either; }, required(kernel, "kernel")->kernel);
+  return *std::visit([](const Kernel& either) { return &either; }, required(kernel, "kernel")->kernel);
 }
 
 template <class Kind>

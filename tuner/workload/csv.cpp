@@ -83,6 +83,7 @@ class RowReader {
 /// NumPy writes its header as a comment.
 std::vector<std::string> keys_of(const Row& row) {
   std::vector<std::string> keys;
+  keys.reserve(row.cells.size());
   for (const std::string_view cell : row.cells)
     keys.push_back(canonical_key(cell.substr(cell.starts_with('#') ? 1 : 0)));
   return keys;

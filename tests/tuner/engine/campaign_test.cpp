@@ -25,6 +25,7 @@ class Workload : public testing::Test {
 
   std::vector<Outcome> tune_on(const std::vector<const char*>& targets, const TuneOptions& options = {.trials = 8}) {
     std::vector<Engine> engines;
+    engines.reserve(targets.size());
     for (std::size_t i = 0; i < targets.size(); ++i)
       engines.push_back(engine_with(database, scripts.at(i), targets[i]));
     return tune_all(engines, jobs, options);

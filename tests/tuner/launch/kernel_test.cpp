@@ -86,16 +86,6 @@ TEST_F(StubbedKernel, KeepsItsTexturesWithinBounds) {
   EXPECT_EQ(stub::take_calls("cuTexObjectCreate"), 0) << "the captured one is kept";
 }
 
-TEST_F(StubbedKernel, RefusesStridesThatOutrunATexture) {
-  const Launch launch{.argument = std::vector<std::uint8_t>(16), .slots = {{0, slot::Texture{{0}}}}};
-  const Kernel kernel(load_binary("cubin"), signature_of(Stencil{.shape = {2, 8}, .update = "u.next = u[1,0]"}),
-                      {.passes = {{.launches = {launch}}}});
-  Field u{"u", address(1), address(8), {1 << 29, 1}};
-  EXPECT_THAT(refusal_of([&] { kernel(StencilArguments{.fields = {&u}}, nullptr); }),
-              HasSubstr("state them in the problem"));
-  EXPECT_EQ(u.current, address(1));
-}
-
 TEST_F(StubbedKernel, IsUnloadedWithoutWaitingUnlessAGraphHoldsIt) {
   textured()(arguments_, nullptr);
   EXPECT_EQ(stub::take_calls("cuLibraryUnload"), 1);

@@ -132,6 +132,7 @@ class Leader {
     Dispatcher dispatcher(database, jobs_, options, std::bind_front(&Leader::note_outcome, this));
     dispatch(dispatcher, member, targets);
     std::vector<cli::ResultRow> rows;
+    rows.reserve(rows_.size());
     for (const auto& [position, row] : rows_) rows.push_back(row);
     return cli::conclude(rows, common, !dispatcher.is_complete());
   }

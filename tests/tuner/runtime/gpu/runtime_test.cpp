@@ -29,7 +29,8 @@ template <class T = float>
 class OnDevice {
  public:
   explicit OnDevice(const Matrix& values) : rows_(values.rows()), columns_(values.cols()), memory_(values.size()) {
-    const RowMajor<T> converted = values.cast<T>();
+    RowMajor<T> converted(rows_, columns_);
+    converted = values.cast<T>();
     example::upload(memory_.data(), converted.data(), converted.size());
     example::synchronize();
   }
