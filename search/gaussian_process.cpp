@@ -195,7 +195,7 @@ Forecast GaussianProcess::forecast(std::span<const Site> known, std::span<const 
   state->kernel = kernel_.get();
   state->sites = wanted;
   state->explained = kernel_->covariance(known, wanted);
-  if (!known.empty()) state->explained = whitener.triangularView<Eigen::Lower>() * state->explained;
+  if (state->explained.size() > 0) state->explained = whitener.triangularView<Eigen::Lower>() * state->explained;
   const VectorXd whitened = whitener * Eigen::Map<const VectorXd>(values.data(), std::ssize(values));
   state->means = state->explained.transpose() * whitened;
   state->variances.resize(std::ssize(wanted));
