@@ -6,7 +6,7 @@
 namespace tiletune::model {
 namespace {
 
-constexpr int banks = 32, bank_bytes = 4, sector_bytes = 32;
+constexpr int banks = 32, bank_bytes = 4;
 
 /// The distinct values of address / unit among the active lanes.
 struct Distinct {

@@ -6,6 +6,9 @@
 
 namespace tiletune::model {
 
+/// The unit in which global memory moves.
+constexpr int sector_bytes = 32;
+
 /// A negative address marks an idle lane.
 using WarpAddresses = std::array<std::int64_t, 32>;
 

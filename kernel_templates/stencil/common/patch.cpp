@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "kernel_templates/model/access.hpp"
+
 namespace tiletune::stencil {
 namespace {
 
@@ -18,14 +20,13 @@ Cut cut_with_margins(const Grid& grid, int axis, int tile, int depth, int pack) 
   return {extent, pitch, periodic ? ceil_div(extent, pitch) : 1 + ceil_div(extent - tile, pitch), before};
 }
 
-constexpr int sector_bytes = 32;
-
 /// Two blocks that each write part of a sector make DRAM read it back, so their seams move to the sectors' edges if
 /// that takes no further tile.
 Cut with_whole_sectors(Cut cut, const Grid& grid, const Layout& layout) {
-  if (grid.boundary[x_axis] == Edge::periodic || cut.tiles == 1 || cut.pitch * layout.element_bytes % sector_bytes != 0)
+  if (grid.boundary[x_axis] == Edge::periodic || cut.tiles == 1 ||
+      cut.pitch * layout.element_bytes % model::sector_bytes != 0)
     return cut;
-  const std::int64_t shift = cut.margin % (sector_bytes / layout.element_bytes);
+  const std::int64_t shift = cut.margin % (model::sector_bytes / layout.element_bytes);
   if ((cut.tiles - 1) * cut.pitch - shift + layout.tile_x() >= cut.extent) cut.shift = shift;
   return cut;
 }
@@ -91,7 +92,7 @@ Header cut_with_margins(const Subject& subject, const Layout& layout, int depth)
 bool splits_sectors(const Subject& subject, const Cut& along_x) {
   const std::int64_t seam = subject.grid.boundary[x_axis] == Edge::periodic ? 0 : along_x.margin - along_x.shift;
   const std::int64_t row = subject.grid.shape[x_axis];
-  return along_x.tiles > 1 && (seam | along_x.pitch | row) * subject.element_bytes() % sector_bytes != 0;
+  return along_x.tiles > 1 && (seam | along_x.pitch | row) * subject.element_bytes() % model::sector_bytes != 0;
 }
 
 bool margins_leave_enough(const Header& header, const Layout& layout) {

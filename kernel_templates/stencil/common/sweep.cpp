@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernel_templates/model/access.hpp"
+
 namespace tiletune::stencil {
 namespace {
 
@@ -86,9 +88,8 @@ model::Demand sweep_demand(const Subject& subject, const Target& target, const S
 }
 
 double row_bytes(const Subject& subject, int cells, int halo_sides) {
-  constexpr int sector_bytes = 32;
   const bool on_sectors = subject.grid.row_alignment_bytes == 16;
-  return cells * subject.element_bytes() + sector_bytes * (on_sectors ? halo_sides : 1);
+  return cells * subject.element_bytes() + model::sector_bytes * (on_sectors ? halo_sides : 1);
 }
 
 }  // namespace tiletune::stencil
