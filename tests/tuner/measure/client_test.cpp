@@ -77,9 +77,10 @@ TEST_F(WorkerProcess, PassesErrorsOnAndServesTheNextProblem) {
 }
 
 TEST_F(WorkerProcess, EndsWhenItsParentIsKilled) {
-  // The orphan is then handed to this process, which can wait for it.
-  ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
+  // First, since a sanitised worker may leave a leak checker behind that would be taken for the orphan.
   worker_.reset();
+  // The orphan is handed to this process, which can wait for it.
+  ASSERT_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
   const pid_t parent = fork();
   if (parent == 0) {
     worker_ = start_worker();
