@@ -112,7 +112,7 @@ typedef struct {
 typedef struct {
   size_t struct_size;
   const char* update;
-  int rank; /* How many of shape, strides and boundary count. */
+  int rank; /* How many of boundary, shape, strides and weights_shape count. */
   int boundary[3];
   int64_t shape[3];
   int64_t strides[3]; /* All 0 means packed. */
@@ -124,6 +124,8 @@ typedef struct {
   size_t param_count;
   const tiletune_input* inputs;
   size_t input_count;
+  const double* weights; /* In place of update: a block of weights_shape, in row-major order. */
+  int64_t weights_shape[3];
 } tiletune_stencil;
 
 typedef struct {

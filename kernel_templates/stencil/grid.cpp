@@ -117,15 +117,7 @@ void check_weights(const Weights& weights, std::size_t rank) {
     throw bad_input(fmt::format("the weights are nested {} deep, but the shape has {} {}; nest them once for each axis",
                                 weights.shape.size(), rank, rank == 1 ? "axis" : "axes"));
   }
-  std::size_t count = 1;
-  for (const std::int64_t extent : weights.shape) {
-    if (extent < 1 || extent % 2 == 0 || extent > 2 * max_radius + 1) {
-      throw bad_input(
-          fmt::format("the weights are {} wide along an axis; use an odd width up to {}, padding with zeros", extent,
-                      2 * max_radius + 1));
-    }
-    count *= extent;
-  }
+  const std::size_t count = weight_count(weights.shape);
   if (weights.values.size() != count) {
     throw bad_input(fmt::format("there are {} weights for a block of {}; give {}", weights.values.size(),
                                 joined(weights.shape, " x "), count));
@@ -278,6 +270,19 @@ Problem problem_of_complete(const Stencil& stencil) {
 }  // namespace
 
 Problem problem_of(const Stencil& stencil) { return problem_of_complete(completed(stencil)); }
+
+std::size_t weight_count(const Extents& shape) {
+  std::size_t count = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 1 || extent % 2 == 0 || extent > 2 * max_radius + 1) {
+      throw bad_input(
+          fmt::format("the weights are {} wide along an axis; use an odd width up to {}, padding with zeros", extent,
+                      2 * max_radius + 1));
+    }
+    count *= extent;
+  }
+  return count;
+}
 
 std::string describe(const Grid& grid) {
   const Program& program = grid.program;

@@ -30,6 +30,9 @@ struct Grid {
 /// Throws bad_input.
 Problem problem_of(const Stencil& stencil);
 
+/// How many values a block of weights holds. Throws bad_input for an extent that is even or too wide.
+std::size_t weight_count(const std::vector<std::int64_t>& shape);
+
 /// For people, a fact a line: the fields and their roles, the radius, and operations and bytes a cell.
 std::string describe(const Grid& grid);
 

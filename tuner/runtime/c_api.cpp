@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "kernel_templates/stencil/grid.hpp"
 #include "support/error.hpp"
 #include "support/names.hpp"
 #include "tiletune/tiletune.h"
@@ -62,14 +63,18 @@ std::span<T> elements(T* data, std::size_t count, const char* what) {
   return {count == 0 ? data : required(data, what), count};
 }
 
+/// A caller that was compiled with an older header passes a shorter struct, whose missing members get their defaults.
+/// So a struct grows only at its end, and never into padding there.
 template <class Struct>
-const Struct& checked(const Struct* value, const char* name) {
-  if (required(value, name)->struct_size != sizeof(Struct)) {
-    throw bad_input(std::string(name) + " has a struct_size of " + std::to_string(value->struct_size) + ", not " +
+Struct completed(const Struct* given, Struct defaults, const char* name) {
+  const std::size_t size = required(given, name)->struct_size;
+  if (size == 0 || size > sizeof(Struct) || size % alignof(Struct) != 0) {
+    throw bad_input(std::string(name) + " has a struct_size of " + std::to_string(size) + ", not " +
                     std::to_string(sizeof(Struct)) + "; start from tiletune_default_" + name +
                     "(), and use a library no older than the header");
   }
-  return *value;
+  std::memcpy(&defaults, given, size);
+  return defaults;
 }
 
 template <class Enum>
@@ -82,7 +87,8 @@ std::optional<std::int64_t> if_set(std::int64_t value) {
   return value == TILETUNE_UNSET ? std::nullopt : std::optional(value);
 }
 
-TunerOptions options_of(const tiletune_options& from) {
+TunerOptions options_of(const tiletune_options* given) {
+  const auto from = completed(given, tiletune_default_options(), "options");
   TunerOptions options{.database = from.database == nullptr ? "" : from.database,
                        .read_only = from.read_only != 0,
                        .on_miss = static_cast<MissPolicy>(from.on_miss),
@@ -93,7 +99,8 @@ TunerOptions options_of(const tiletune_options& from) {
   return options;
 }
 
-Gemm gemm_of(const tiletune_gemm& from) {
+Gemm gemm_of(const tiletune_gemm* given) {
+  const auto from = completed(given, tiletune_default_gemm(), "gemm");
   return {.m = {if_set(from.min_m).value_or(from.m), from.m},
           .n = {if_set(from.min_n).value_or(from.n), from.n},
           .k = from.k,
@@ -116,7 +123,8 @@ Gemm gemm_of(const tiletune_gemm& from) {
           .activation = enum_of<Activation>(from.activation)};
 }
 
-GemmArguments arguments_of(const tiletune_gemm_arguments& from) {
+GemmArguments arguments_of(const tiletune_gemm_arguments* given) {
+  const auto from = completed(given, tiletune_default_gemm_arguments(), "gemm_arguments");
   return {.a = from.a,
           .b = from.b,
           .c = from.c,
@@ -128,12 +136,21 @@ GemmArguments arguments_of(const tiletune_gemm_arguments& from) {
           .workspace = {from.workspace, from.workspace_bytes}};
 }
 
-Stencil stencil_of(const tiletune_stencil& from) {
+Weights weights_of(const tiletune_stencil& from) {
+  if (from.weights == nullptr) return {};
+  Weights weights{.shape = {from.weights_shape, from.weights_shape + from.rank}};
+  weights.values.assign(from.weights, from.weights + stencil::weight_count(weights.shape));
+  return weights;
+}
+
+Stencil stencil_of(const tiletune_stencil* given) {
+  const auto from = completed(given, tiletune_default_stencil(), "stencil");
   if (from.rank < 1 || from.rank > 3) throw bad_input("the rank is " + std::to_string(from.rank) + "; use 1, 2 or 3");
   Stencil stencil{.shape = {from.shape, from.shape + from.rank},
                   .type = enum_of<Type>(from.type),
                   .steps = from.steps,
-                  .update = required(from.update, "the update"),
+                  .update = from.update == nullptr ? "" : from.update,
+                  .weights = weights_of(from),
                   .strides = {from.strides, from.strides + from.rank},
                   .alignment = from.alignment,
                   .boundary_value = from.boundary_value};
@@ -150,10 +167,11 @@ Stencil stencil_of(const tiletune_stencil& from) {
 
 /// Calls `run` with the C++ form of the arguments, and then hands the swapped buffers back.
 template <class Run>
-void with_arguments(const tiletune_stencil_arguments& from, std::size_t rank, const Run& run) {
-  const std::span given = elements(from.fields, from.field_count, "fields");
+void with_arguments(const tiletune_stencil_arguments* given, std::size_t rank, const Run& run) {
+  const auto from = completed(given, tiletune_default_stencil_arguments(), "stencil_arguments");
+  const std::span c_fields = elements(from.fields, from.field_count, "fields");
   std::vector<Field> fields;
-  for (const tiletune_field& field : given) {
+  for (const tiletune_field& field : c_fields) {
     fields.push_back({required(field.name, "a field's name"), field.current, field.spare});
     if (field.strides != nullptr) fields.back().strides.assign(field.strides, field.strides + rank);
   }
@@ -164,8 +182,8 @@ void with_arguments(const tiletune_stencil_arguments& from, std::size_t rank, co
   }
   run(arguments);
   for (std::size_t i = 0; i < fields.size(); ++i) {
-    given[i].current = fields[i].current;
-    given[i].spare = fields[i].spare;
+    c_fields[i].current = fields[i].current;
+    c_fields[i].spare = fields[i].spare;
   }
 }
 
@@ -192,7 +210,7 @@ TILETUNE_C_API const char* tiletune_last_error(void) { return last_error; }
 TILETUNE_C_API tiletune_status tiletune_tuner_create(const tiletune_options* options, tiletune_tuner** tuner) {
   return guarded([&] {
     *required(tuner, "tuner") = nullptr;
-    *tuner = new tiletune_tuner{Tuner(options == nullptr ? TunerOptions{} : options_of(checked(options, "options")))};
+    *tuner = new tiletune_tuner{Tuner(options == nullptr ? TunerOptions{} : options_of(options))};
   });
 }
 
@@ -202,7 +220,7 @@ TILETUNE_C_API tiletune_status tiletune_best_gemm(const tiletune_tuner* tuner, c
                                                   CUstream_st* stream, tiletune_kernel** kernel) {
   return guarded([&] {
     *required(kernel, "kernel") = nullptr;
-    *kernel = new tiletune_kernel{required(tuner, "tuner")->tuner.best(gemm_of(checked(gemm, "gemm")), stream)};
+    *kernel = new tiletune_kernel{required(tuner, "tuner")->tuner.best(gemm_of(gemm), stream)};
   });
 }
 
@@ -210,7 +228,7 @@ TILETUNE_C_API tiletune_status tiletune_best_stencil(const tiletune_tuner* tuner
                                                      CUstream_st* stream, tiletune_kernel** kernel) {
   return guarded([&] {
     *required(kernel, "kernel") = nullptr;
-    const Stencil problem = stencil_of(checked(stencil, "stencil"));
+    const Stencil problem = stencil_of(stencil);
     *kernel = new tiletune_kernel{required(tuner, "tuner")->tuner.best(problem, stream), problem.shape.size()};
   });
 }
@@ -227,7 +245,7 @@ TILETUNE_C_API tiletune_status tiletune_kernel_workspace_bytes(const tiletune_ke
 
 TILETUNE_C_API tiletune_status tiletune_launch_gemm(const tiletune_kernel* kernel,
                                                     const tiletune_gemm_arguments* arguments, CUstream_st* stream) {
-  return guarded([&] { kernel_as<GemmKernel>(kernel)(arguments_of(checked(arguments, "gemm_arguments")), stream); });
+  return guarded([&] { kernel_as<GemmKernel>(kernel)(arguments_of(arguments), stream); });
 }
 
 TILETUNE_C_API tiletune_status tiletune_launch_stencil(const tiletune_kernel* kernel,
@@ -235,16 +253,15 @@ TILETUNE_C_API tiletune_status tiletune_launch_stencil(const tiletune_kernel* ke
                                                        CUstream_st* stream) {
   return guarded([&] {
     const auto& stencil = kernel_as<StencilKernel>(kernel);
-    with_arguments(checked(arguments, "stencil_arguments"), kernel->rank,
-                   [&](const StencilArguments& converted) { stencil(converted, stream); });
+    with_arguments(arguments, kernel->rank, [&](const StencilArguments& converted) { stencil(converted, stream); });
   });
 }
 
 TILETUNE_C_API tiletune_status tiletune_evaluate(const tiletune_stencil* stencil,
                                                  const tiletune_stencil_arguments* arguments) {
   return guarded([&] {
-    const Stencil problem = stencil_of(checked(stencil, "stencil"));
-    with_arguments(checked(arguments, "stencil_arguments"), problem.shape.size(),
+    const Stencil problem = stencil_of(stencil);
+    with_arguments(arguments, problem.shape.size(),
                    [&](const StencilArguments& converted) { evaluate(problem, converted); });
   });
 }

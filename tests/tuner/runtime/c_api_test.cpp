@@ -75,6 +75,34 @@ TEST_F(CApi, EvaluatesAStencilAndHandsBackTheSwappedBuffers) {
   EXPECT_THAT(spare, testing::ElementsAre(4, 6, 8, 2));
 }
 
+TEST_F(CApi, TakesWeightsInPlaceOfAnUpdate) {
+  const std::array<double, 3> weights{100, 10, 1};
+  tiletune_stencil stencil = tiletune_default_stencil();
+  stencil.rank = 2, stencil.shape[0] = 1, stencil.shape[1] = 4;
+  stencil.weights = weights.data(), stencil.weights_shape[0] = 1, stencil.weights_shape[1] = 3;
+
+  alignas(16) std::array<float, 4> current{1, 2, 3, 4}, spare{};
+  tiletune_field u{"u", current.data(), spare.data(), nullptr};
+  tiletune_stencil_arguments arguments = tiletune_default_stencil_arguments();
+  arguments.fields = &u, arguments.field_count = 1;
+  ASSERT_EQ(tiletune_evaluate(&stencil, &arguments), TILETUNE_OK) << tiletune_last_error();
+  EXPECT_THAT(spare, testing::ElementsAre(1, 123, 234, 4));
+}
+
+TEST_F(CApi, GivesDefaultsToTheMembersThatAShorterStructLacks) {
+  tiletune_stencil stencil = tiletune_default_stencil();
+  stencil.update = "u.next = u + 1", stencil.rank = 1, stencil.shape[0] = 1;
+
+  alignas(16) float current = 0;
+  alignas(16) float spare = 0;
+  tiletune_field u{"u", &current, &spare, nullptr};
+  tiletune_stencil_arguments arguments = tiletune_default_stencil_arguments();
+  arguments.fields = &u, arguments.field_count = 1, arguments.steps = 7;
+  arguments.struct_size = offsetof(tiletune_stencil_arguments, steps);
+  ASSERT_EQ(tiletune_evaluate(&stencil, &arguments), TILETUNE_OK) << tiletune_last_error();
+  EXPECT_EQ(spare, 1);
+}
+
 TEST_F(CApi, TurnsMistakesIntoStatusCodes) {
   const tiletune_stencil_arguments arguments = tiletune_default_stencil_arguments();
   const auto refusal = [&](void (*spoil)(tiletune_stencil&)) -> std::string {
@@ -86,7 +114,13 @@ TEST_F(CApi, TurnsMistakesIntoStatusCodes) {
   EXPECT_THAT(refusal([](tiletune_stencil& s) { s.struct_size = 0; }), HasSubstr("tiletune_default_stencil()"));
   EXPECT_THAT(refusal([](tiletune_stencil& s) { s.rank = 4; }), HasSubstr("rank is 4"));
   EXPECT_THAT(refusal([](tiletune_stencil& s) { s.type = 9; }), HasSubstr("9 is no type"));
-  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.update = nullptr; }), HasSubstr("update is null"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.update = nullptr; }), HasSubstr("give 'update' or 'weights'"));
+  static constexpr double one = 1;
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.weights = &one; }), HasSubstr("0 wide"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.weights = &one, s.weights_shape[0] = 1'000'001; }),
+              HasSubstr("1000001 wide"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.weights = &one, s.weights_shape[0] = 1; }), HasSubstr("keep one"));
+  EXPECT_THAT(refusal([](tiletune_stencil& s) { s.struct_size += 8; }), HasSubstr("no older than the header"));
   EXPECT_THAT(refusal([](tiletune_stencil& s) { s.param_count = 1; }), HasSubstr("params is null"));
   EXPECT_THAT(refusal([](tiletune_stencil& s) { s.update = "u.next = ("; }), HasSubstr("line 1"));
   EXPECT_EQ(tiletune_tuner_create(nullptr, nullptr), TILETUNE_BAD_INPUT);
