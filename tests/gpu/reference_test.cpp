@@ -6,49 +6,15 @@
 #include "kernel_templates/stencil/language/evaluate.hpp"
 #include "tests/emulator/random_stencil.hpp"
 #include "tests/gpu/family_check.hpp"
+#include "tests/gpu/with_arrays.hpp"
 #include "tuner/measure/worker/gemm_checker.hpp"
 #include "tuner/measure/worker/stencil_checker.hpp"
 
 namespace tiletune::gpu {
 namespace {
 
-using measure::Element, measure::Index, measure::Operands, measure::View;
-
-class Reference : public testing::Test {
- protected:
-  void SetUp() override {
-    TILETUNE_NEEDS_GPU();
-    arrays_.emplace(gpu_.emplace(0));
-  }
-
-  /// From the view's first element to its last.
-  [[nodiscard]] std::vector<char> download(const View& view) const {
-    Index last = 0;
-    for (int axis = 0; axis < 3; ++axis) last += (view.extent[axis] - 1) * view.stride[axis];
-    std::vector<char> bytes((last + 1) * view.element_bytes());
-    gpu_->copy(bytes.data(), view.data, std::ssize(bytes));
-    return bytes;
-  }
-
-  static double value_in(const std::vector<char>& bytes, Element type, Index offset) {
-    switch (type) {
-      case Element::f16: return static_cast<float>(reinterpret_cast<const Eigen::half*>(bytes.data())[offset]);
-      case Element::bf16: return static_cast<float>(reinterpret_cast<const Eigen::bfloat16*>(bytes.data())[offset]);
-      case Element::f32: return reinterpret_cast<const float*>(bytes.data())[offset];
-      default: return reinterpret_cast<const double*>(bytes.data())[offset];
-    }
-  }
-
-  [[nodiscard]] Eigen::MatrixXd matrix_of(const View& view, Index batch) const {
-    const std::vector<char> bytes = download(view);
-    return Eigen::MatrixXd::NullaryExpr(view.extent[1], view.extent[2], [&](Index row, Index column) {
-      return value_in(bytes, view.type, batch * view.stride[0] + row * view.stride[1] + column * view.stride[2]);
-    });
-  }
-
-  std::optional<measure::Gpu> gpu_;
-  std::optional<measure::Arrays> arrays_;
-};
+using measure::Operands, measure::View;
+using Reference = WithArrays;
 
 TEST_F(Reference, ProductMatchesEigenOnUniformData) {
   measure::Module kernels(*gpu_, measure::kernel_text("gemm.cuh"));
