@@ -6,6 +6,7 @@
 
 #include "kernel_templates/family.hpp"
 #include "search/random.hpp"
+#include "tests/kernel_templates/family_checks.hpp"
 #include "tests/kernel_templates/gemm/cases.hpp"
 #include "tuner/compile/compile.hpp"
 
@@ -16,9 +17,7 @@ const std::vector<std::pair<Type, Math>> every_arithmetic = {{Type::f16, Math::e
                                                              {Type::f32, Math::exact}, {Type::f32, Math::tf32},
                                                              {Type::f32, Math::split}, {Type::f64, Math::exact}};
 
-std::unique_ptr<Family> bound(std::string_view name, const Spec& spec, const Target& target) {
-  return std::ranges::find(families(), name, &FamilyEntry::name)->bind(tiletune::problems_of(spec).back(), target);
-}
+using test::bound;
 
 TEST(GemmFamilies, EveryProblemHasAKernelOnEveryTarget) {
   for (const char* target : {"t4", "a100", "rtx5090"}) {
@@ -55,27 +54,7 @@ TEST(GemmFamilies, SizesAreNotCompiledIn) {
 class GemmFamily : public testing::TestWithParam<const char*> {};
 
 TEST_P(GemmFamily, EveryTunableChangesTheCodeOrThePlan) {
-  search::Random random(1);
-  int compared = 0;
-  for (const Spec& spec : awkward_and_large_gemms(Type::bf16)) {
-    const auto family = bound(GetParam(), spec, preset("h100"));
-    if (!family) continue;
-    const search::Space& space = family->space();
-    const std::vector<search::Config> configs = space.configs();
-    for (int draw = 0; draw < 20 && !configs.empty(); ++draw) {
-      const search::Config config = configs[random.below(configs.size())];
-      for (std::size_t axis = 0; axis < space.axes().size(); ++axis) {
-        search::Config other = config;
-        other.index[axis] = (other.index[axis] + 1) % space.axes()[axis].values.size();
-        if (other == config || space.violation(other)) continue;
-        ++compared;
-        EXPECT_TRUE(family->source(other).text != family->source(config).text ||
-                    family->plan(other) != family->plan(config))
-            << space.axes()[axis].name << " in " << space.text(config) << " of " << to_json_text(spec);
-      }
-    }
-  }
-  EXPECT_GT(compared, 0);
+  test::expect_every_tunable_to_matter(GetParam(), awkward_and_large_gemms(Type::bf16), 20);
 }
 
 TEST_P(GemmFamily, CompilesForEveryArchitectureThatItClaims) {

@@ -6,15 +6,14 @@
 #include "kernel_templates/family.hpp"
 #include "kernel_templates/stencil/fused/scatter.hpp"
 #include "search/random.hpp"
+#include "tests/kernel_templates/family_checks.hpp"
 #include "tests/kernel_templates/stencil/samples.hpp"
 #include "tuner/compile/compile.hpp"
 
 namespace tiletune::stencil {
 namespace {
 
-std::unique_ptr<Family> bound(const std::string& name, const Stencil& stencil, const Target& target = preset("h100")) {
-  return std::ranges::find(families(), "stencil/" + name, &FamilyEntry::name)->bind(problem_of(stencil), target);
-}
+using test::bound;
 
 /// The model's choice, and its time for a step.
 std::pair<double, search::Config> favourite(const Family& family) {
@@ -31,7 +30,7 @@ TEST(StencilFamilies, DirectServesEveryStencil) {
   stencils.insert(stencils.end(), {strided, samples::box({1, 1, 1}, Type::f64, 1, {Boundary::mirror}, 17),
                                    samples::box({std::int64_t{1} << 35}, Type::f32, 1, {})});
   for (const Stencil& stencil : stencils) {
-    const auto family = bound("direct", stencil, preset("t4"));
+    const auto family = bound("stencil/direct", stencil, preset("t4"));
     const auto [time_us, config] = favourite(*family);
     ASSERT_TRUE(std::isfinite(time_us)) << to_json_text(stencil).substr(0, 200);
     EXPECT_EQ(family->plan(config).workspace_bytes, 0);
@@ -40,11 +39,11 @@ TEST(StencilFamilies, DirectServesEveryStencil) {
 
 TEST(StencilFamilies, StepsAreFusedOnlyWhereTheResultIsTheSame) {
   for (const Stencil& stencil : samples::unfusable()) {
-    EXPECT_EQ(bound("fused", stencil), nullptr);
-    EXPECT_EQ(bound("resident", stencil), nullptr);
+    EXPECT_EQ(bound("stencil/fused", stencil), nullptr);
+    EXPECT_EQ(bound("stencil/resident", stencil), nullptr);
   }
   for (const Stencil& stencil : samples::fusable()) {
-    const auto family = bound(stencil.shape.size() == 1 ? "resident" : "fused", stencil);
+    const auto family = bound(stencil.shape.size() == 1 ? "stencil/resident" : "stencil/fused", stencil);
     ASSERT_NE(family, nullptr);
     const Plan plan = family->plan(favourite(*family).second);
     EXPECT_EQ(plan.passes.front().depth, 1);
@@ -57,15 +56,15 @@ TEST(StencilFamilies, TheModelPipelinesLargeGridsAndKeepsSmallOnesResident) {
   const auto time_us = [](const char* family, std::int64_t side) {
     return favourite(*bound(family, samples::of_update({side, side}, Type::f32, 480, {}, samples::star_2d))).first;
   };
-  EXPECT_LT(time_us("fused", 16384), time_us("resident", 16384));
-  EXPECT_LT(4 * time_us("fused", 16384), time_us("direct", 16384));
-  EXPECT_LT(time_us("resident", 512), time_us("fused", 512));
-  EXPECT_LT(2 * time_us("resident", 512), time_us("direct", 512));
+  EXPECT_LT(time_us("stencil/fused", 16384), time_us("stencil/resident", 16384));
+  EXPECT_LT(4 * time_us("stencil/fused", 16384), time_us("stencil/direct", 16384));
+  EXPECT_LT(time_us("stencil/resident", 512), time_us("stencil/fused", 512));
+  EXPECT_LT(2 * time_us("stencil/resident", 512), time_us("stencil/direct", 512));
 }
 
 /// Nsight Compute on an H100 counts 2.0 ways for loads without padding, 1.06 and 1.83 for stores, and 39% of a sector.
 TEST(StencilFamilies, ANarrowTilesConflictsAndSectorsAreAsMeasured) {
-  const auto family = bound("tiled", samples::of_update({192, 256, 320}, Type::f32, 1, {}, samples::star_3d));
+  const auto family = bound("stencil/tiled", samples::of_update({192, 256, 320}, Type::f32, 1, {}, samples::star_3d));
   const auto demand_with = [&](const std::string& padding) {
     return family
         ->estimate(family->space().parse("streaming=1 vector=1 threads_x=8 threads_y=8 cells_y=2 padding=" + padding +
@@ -96,27 +95,8 @@ TEST_P(StencilFamily, SizesAreNotCompiledIn) {
 }
 
 TEST_P(StencilFamily, EveryTunableChangesTheCodeOrThePlan) {
-  search::Random random(1);
-  int compared = 0;
-  for (const Stencil& stencil : samples::fusable()) {
-    const auto family = bound(GetParam(), stencil);
-    if (!family) continue;
-    const search::Space& space = family->space();
-    const std::vector<search::Config> configs = space.configs();
-    for (int draw = 0; draw < 10; ++draw) {
-      const search::Config config = configs.at(random.below(configs.size()));
-      for (std::size_t axis = 0; axis < space.axes().size(); ++axis) {
-        search::Config other = config;
-        other.index[axis] = (other.index[axis] + 1) % space.axes()[axis].values.size();
-        if (other == config || space.violation(other)) continue;
-        ++compared;
-        EXPECT_TRUE(family->source(other).text != family->source(config).text ||
-                    family->plan(other) != family->plan(config))
-            << space.axes()[axis].name << " in " << space.text(config) << " of " << to_json_text(stencil);
-      }
-    }
-  }
-  EXPECT_GT(compared, 0);
+  const std::vector<Stencil> stencils = samples::fusable();
+  test::expect_every_tunable_to_matter(GetParam(), std::vector<Spec>(stencils.begin(), stencils.end()), 10);
 }
 
 TEST_P(StencilFamily, CompilesForEveryArchitecture) {
@@ -135,8 +115,9 @@ TEST_P(StencilFamily, CompilesForEveryArchitecture) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, StencilFamily, testing::Values("direct", "tiled", "fused", "resident"),
-                         [](const auto& parameter) { return std::string(parameter.param); });
+INSTANTIATE_TEST_SUITE_P(, StencilFamily,
+                         testing::Values("stencil/direct", "stencil/tiled", "stencil/fused", "stencil/resident"),
+                         [](const auto& parameter) { return std::string(parameter.param + 8); });
 
 }  // namespace
 }  // namespace tiletune::stencil
