@@ -1,84 +1,19 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <optional>
 
 #include "support/names.hpp"
+#include "tuner/workload/csv_rows.hpp"
+#include "tuner/workload/csv_summary.hpp"
 #include "tuner/workload/readers.hpp"
 #include "tuner/workload/workload.hpp"
 
 namespace tiletune::workload {
 namespace {
 
-constexpr std::size_t most_columns = 1000;
 constexpr int most_rows_above_header = 100;
-
-struct Row {
-  int line = 0;
-  std::vector<std::string> cells{};  ///< Trimmed, and without the empty ones at the end.
-  bool quote_is_open = false;
-  bool is_too_wide = false;
-};
-
-/// Splits text into rows as RFC 4180 does, but for blanks around a cell.
-class RowReader {
- public:
-  RowReader(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
-
-  [[nodiscard]] char delimiter() const { return delimiter_; }
-
-  /// The next row that is not blank.
-  std::optional<Row> next() {
-    while (!rest_.empty()) {
-      Row row{.line = line_};
-      for (bool more = true; more;) more = read_cell(row);
-      while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-      if (!row.cells.empty() || row.is_too_wide) return row;
-    }
-    return std::nullopt;
-  }
-
- private:
-  char take() {
-    const char letter = rest_.front();
-    rest_.remove_prefix(1);
-    if (letter == '\n') ++line_;
-    return letter;
-  }
-
-  /// False if the closing quote never comes.
-  bool read_quoted(std::string& cell) {
-    while (!rest_.empty()) {
-      const char letter = take();
-      if (letter == '"' && !rest_.starts_with('"')) return true;
-      cell += letter == '"' ? take() : letter;
-    }
-    return false;
-  }
-
-  /// Whether another cell follows on this row.
-  bool read_cell(Row& row) {
-    while (rest_.starts_with(' ')) take();
-    std::string cell;
-    if (rest_.starts_with('"')) {
-      take();
-      row.quote_is_open = !read_quoted(cell);
-    }
-    while (!rest_.empty() && rest_.front() != delimiter_ && rest_.front() != '\n') cell += take();
-    if (row.cells.size() < most_columns) {
-      row.cells.emplace_back(trimmed(cell));
-    } else if (!trimmed(cell).empty()) {
-      row.is_too_wide = true;
-    }
-    return !rest_.empty() && take() == delimiter_;
-  }
-
-  std::string_view rest_;
-  char delimiter_;
-  int line_ = 1;
-};
 
 /// NumPy writes its header as a comment.
 std::vector<std::string> keys_of(const Row& row) {
@@ -210,12 +145,13 @@ std::vector<Value> tables_of_csv(std::string_view text) {
   refuse_unknown_columns(*header);
   refuse_problems_above(*header, text);
   std::vector<Value> tables;
+  Summary summary(header->keys);
   while (const std::optional<Row> row = header->below.next()) {
     if (row->quote_is_open) throw LineError(row->line, "a quote is never closed; close it, or write it twice");
     if (row->is_too_wide) throw LineError(row->line, "the row has too many cells; put each problem on its own line");
-    if (is_comment(*row, *header) || keys_of(*row) == header->keys) continue;
+    if (is_comment(*row, *header) || keys_of(*row) == header->keys || summary.matches(*row)) continue;
     if (tables.size() == most_problems) throw too_many_problems(row->line);
-    tables.push_back(table_of(*row, *header));
+    summary.include(tables.emplace_back(table_of(*row, *header)));
   }
   return tables;
 }

@@ -11,19 +11,24 @@ namespace tiletune::workload {
 namespace {
 
 constexpr int deepest_value = 6;
-constexpr std::size_t longest_key = 200;
-constexpr int most_dots_on_a_line = 5000;
+constexpr std::size_t longest_key = 64;  ///< Each value of a list holds a copy.
+constexpr std::ptrdiff_t most_dots_on_a_line = 5000, most_dots = 50'000;
 
-/// The parser's tables recurse once for each part of a dotted key, with no limit of their own.
-void refuse_endless_keys(std::string_view text) {
-  int line = 1, dots = 0;
-  for (const char letter : text) {
-    if (letter == '\n') {
-      ++line;
-      dots = 0;
-    } else if (letter == '.' && ++dots > most_dots_on_a_line) {
-      throw LineError(line, fmt::format("the line has more than {} dots; break it up", most_dots_on_a_line));
+/// The parser recurses once for each part of a dotted key, and each such part or [[table]] makes it search all that
+/// came before. It has no limits of its own.
+void refuse_what_stalls_the_parser(std::string_view text) {
+  std::ptrdiff_t dots = 0;
+  std::size_t tables = 0;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const std::ptrdiff_t dots_here = std::ranges::count(line, '.');
+    if (dots_here > most_dots_on_a_line) {
+      throw LineError(number, fmt::format("the line has more than {} dots; break it up", most_dots_on_a_line));
     }
+    dots += dots_here;
+    if (dots > most_dots) throw LineError(number, fmt::format("the file has more than {} dots; split it", most_dots));
+    if (trimmed(line).starts_with("[[") && ++tables > most_problems) throw too_many_problems(number);
   }
 }
 
@@ -83,7 +88,7 @@ void add_table(const std::string& kind, const toml::node& node, std::vector<Valu
 }  // namespace
 
 std::vector<Value> tables_of_toml(std::string_view text) {
-  refuse_endless_keys(text);
+  refuse_what_stalls_the_parser(text);
   const std::vector<std::string> kinds{"gemm", "stencil"};
   std::vector<Value> tables;
   for (const auto& [key, node] : parsed(text)) {

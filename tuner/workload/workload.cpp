@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "kernel_templates/stencil/grid.hpp"
 #include "support/files.hpp"
 #include "support/names.hpp"
 #include "tuner/workload/keys.hpp"
@@ -14,6 +15,8 @@ namespace {
 
 /// Every problem holds its own copy of a name or an update, so long ones must not be multiplied without end.
 constexpr std::size_t most_expanded_bytes = 4 << 20;
+/// A parsed update takes up to a hundred times the memory of its text, and each stage may need all of it.
+constexpr std::size_t most_update_bytes = 1 << 20;
 
 std::size_t text_bytes(const Value& value) {
   std::size_t bytes = value.text.size() + 1;
@@ -72,17 +75,28 @@ NamedSpec checked(const Value& table, std::size_t index) {
   return named;
 }
 
+/// With its weights spelt out, and once for each stage. 0 for a GEMM.
+std::size_t update_bytes(const Problem& problem) {
+  return problem.grid ? problem.key.size() * problem.grid->program.stages.size() : 0;
+}
+
 std::vector<NamedSpec> expanded(std::vector<Value> tables, Defaults defaults, const std::string& default_name) {
   defaults.emplace("name", default_name);
   for (Value& table : tables) complete(table, defaults);
   refuse_oversized(tables);
   std::vector<NamedSpec> specs;
-  std::size_t problems = 0;
+  std::size_t problems = 0, updates = 0;
   for (const Value& table : tables) {
     for (std::size_t index = 0; index < expansion_count(table); ++index) {
       specs.push_back(checked(table, index));
       problems += specs.back().problems.size();
       if (problems > most_problems) throw too_many_problems(table.line);
+      updates += update_bytes(specs.back().problems.front());
+      if (updates > most_update_bytes) {
+        throw LineError(table.line, fmt::format("with lists, weights and stages written out, the stencils are larger "
+                                                "than the limit of {} MiB; split the workload",
+                                                most_update_bytes >> 20));
+      }
     }
   }
   return specs;

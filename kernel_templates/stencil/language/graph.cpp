@@ -6,9 +6,14 @@
 #include <span>
 
 #include "kernel_templates/stencil/language/arithmetic.hpp"
+#include "support/error.hpp"
 
 namespace tiletune::stencil {
 namespace {
+
+/// Of all stages together, each of which computes again the locals that it uses. The largest block of weights has
+/// 15,000.
+constexpr std::size_t max_code_nodes = 100'000;
 
 std::span<const int> operands_of(const Node& node) { return std::span(node.operands).first(operand_count(node.op)); }
 
@@ -170,8 +175,14 @@ void lay_out_stages(const Graph& graph, Program& program) {
   }
 
   const int last_stage = std::ranges::max(program.fields, {}, &NamedField::stage).stage;
+  std::size_t code_nodes = 0;
   for (int number = 0; number <= last_stage; ++number) {
     Stage stage{.code = code_of_stage(graph.nodes(), program.fields, number)};
+    code_nodes += stage.code.size();
+    if (code_nodes > max_code_nodes) {
+      throw bad_input("the update has more than the limit of " + std::to_string(max_code_nodes) +
+                      " values and operations; shorten it, or split it into two stencils");
+    }
     stage.reads = reads_of(stage.code, number);
     for (const Read& read : stage.reads) {
       stage.reach.include(read.offset);

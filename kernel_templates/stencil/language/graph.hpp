@@ -36,6 +36,7 @@ class Graph {
 std::optional<int> assign_stages(const Graph& graph, std::vector<NamedField>& fields);
 
 /// Fills in all that follows from the graph, once fields have their stages: the code, reads, roles and counts.
+/// Throws bad_input if the code is too long.
 void lay_out_stages(const Graph& graph, Program& program);
 
 }  // namespace tiletune::stencil

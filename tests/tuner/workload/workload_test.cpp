@@ -202,7 +202,13 @@ TEST(Limits, AreRefusedBeforeAnythingIsMultiplied) {
   std::string many_lists = "[[gemm]]\n";
   for (const char* key : {"m", "n", "k", "batch", "lda", "ldb", "ldc", "ldd"}) many_lists += key + (" = " + list);
   expect_refused("w.toml",
-                 {{many_lists, 1, "limit of 20000 problems"},
+                 {{"[[stencil]]\nshape = [8]\nweights = [" + repeated("0.123456789,", 17) + "]\nsteps = [" +
+                       repeated("8,", 4000) + "]",
+                   1, "stencils are larger than the limit"},
+                  {"[[gemm]]\n" + std::string(65, 'k') + " = 8", 2, "limit of 64 bytes"},
+                  {repeated("[[a]]\n", 20'001), 20'001, "limit of 20000 problems"},
+                  {repeated(repeated("a.", 1000) + "a = 1\n", 51), 51, "50000 dots"},
+                  {many_lists, 1, "limit of 20000 problems"},
                   {"[[gemm]]\nsize = [" + repeated("8,", 30'000) + "]", 2, "limit of 20000"},
                   {"[[gemm]]\nm = {min = 1, max = 1000000}\nn = [1,2,3,4,5]\nk = " + list, 1, "20000 problems"},
                   {"[[gemm]]\nname = '" + std::string(100'000, 'x') + "'\nsize = " + list, 1, "limit of 4 MiB"},
@@ -244,6 +250,24 @@ TEST(Csv, ReadsAnOrdinaryFileAsItDoesACleanOne) {
   EXPECT_EQ(specs_in(parse_workload(utf16(replaced(clean, ',', "\t"), false), "w.txt")), csv(clean));
 }
 
+TEST(Csv, PassesOverASpreadsheetsTotals) {
+  const std::string named = "name,m,n,k,type\na,1000,16,8,f16\nb,24,17,8,f64\n";
+  for (const char* totals : {"Total,1024,33,16,", "SUM:,\"1,024\",33,16", "Grand total,,,16\nAverage,512,16.5,8",
+                             "Mean,512,17,8,#DIV/0!", "Total,1024,33,16,0", "Total", ",1024,33,16,Total"}) {
+    EXPECT_EQ(csv(named + totals), csv(named)) << totals;
+  }
+  const std::vector<Spec> two{Gemm{1, 2, 3}, Gemm{4, 5, 6}};
+  for (const char* text : {",m,n,k\n0,1,2,3\nSubtotal,1,2,3\n1,4,5,6\nTotal,5,7,9", "m,n,k\n1,2,3\n4,5,6\nTotal,7,9",
+                           "m,n,k\n1,2,3\n4,5,6\n5,7,9,total", "name;m;n;k\na;1;2;3\nb;4;5;6\nAvg;2,5;3,5;4,5"}) {
+    EXPECT_EQ(csv(text), two) << text;
+  }
+}
+
+TEST(Csv, KeepsAProblemThatOnlyHasTheNameOfATotal) {
+  EXPECT_THAT(csv("name,size,type\nsum,8,\nmean,8,f64\ntotal_loss,16,"),
+              ElementsAre(Gemm{8, 8, 8}, Gemm{8, 8, 8, Type::f64}, Gemm{16, 16, 16}));
+}
+
 TEST(Csv, NamesTheLineCauseAndRemedyOfAMistake) {
   expect_refused("w.csv", {{"m,n,k\n", 0, "no problems"},
                            {"1,2,3\n", 1, "no header row"},
@@ -257,6 +281,7 @@ TEST(Csv, NamesTheLineCauseAndRemedyOfAMistake) {
                            {"m;n;k\n4,5;2;3", 2, "no whole number"},
                            {"name,size\n\"a\nb\",8\n\"c,8\nd,8", 4, "never closed"},
                            {"m,n,k\n1,2,3\nm,n,k,type\n1,2,3,f16", 2, "above the header"},
+                           {"name,size\na,8\nb,8\nTotal,17", 4, "'Total' may be a problem or a summary"},
                            {"size,trans_a\n8,X", 2, "N or T"},
                            {"size,trans_a,layout\n8,N,rrr", 2, "both given"}});
 }

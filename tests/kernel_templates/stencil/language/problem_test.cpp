@@ -141,6 +141,7 @@ TEST(StencilLimits, AreRefusedWithAShortMessage) {
       {"u.next = " + repeated("-", 100'000) + "u", "nested more than 100"},
       {"u.next = " + repeated("u ? 1 : ", 10'000) + "u", "nested more than 100"},
       {"u.next = " + repeated("u", 100'000), "name is too long"},
+      {"s = u" + repeated("-u", 60'000) + "; u.next = s; v.next = u.next[0,1] + s", "limit of 100000 values"},
       {many_fields, "the limit is 32"},
   };
   for (const auto& [update, message] : cases) {

@@ -1,0 +1,54 @@
+#include "tuner/workload/csv_rows.hpp"
+
+#include "tuner/workload/table.hpp"
+
+namespace tiletune::workload {
+namespace {
+
+constexpr std::size_t most_columns = 1000;
+
+}  // namespace
+
+std::optional<Row> RowReader::next() {
+  while (!rest_.empty()) {
+    Row row{.line = line_};
+    for (bool more = true; more;) more = read_cell(row);
+    while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+    if (!row.cells.empty() || row.is_too_wide) return row;
+  }
+  return std::nullopt;
+}
+
+char RowReader::take() {
+  const char letter = rest_.front();
+  rest_.remove_prefix(1);
+  if (letter == '\n') ++line_;
+  return letter;
+}
+
+bool RowReader::read_quoted(std::string& cell) {
+  while (!rest_.empty()) {
+    const char letter = take();
+    if (letter == '"' && !rest_.starts_with('"')) return true;
+    cell += letter == '"' ? take() : letter;
+  }
+  return false;
+}
+
+bool RowReader::read_cell(Row& row) {
+  while (rest_.starts_with(' ')) take();
+  std::string cell;
+  if (rest_.starts_with('"')) {
+    take();
+    row.quote_is_open = !read_quoted(cell);
+  }
+  while (!rest_.empty() && rest_.front() != delimiter_ && rest_.front() != '\n') cell += take();
+  if (row.cells.size() < most_columns) {
+    row.cells.emplace_back(trimmed(cell));
+  } else if (!trimmed(cell).empty()) {
+    row.is_too_wide = true;
+  }
+  return !rest_.empty() && take() == delimiter_;
+}
+
+}  // namespace tiletune::workload
