@@ -182,7 +182,7 @@ void declare_db_prune(Command& command) {
 
 void declare_db_export(Command& command) {
   auto& flags = command.make<DbExportFlags>();
-  command.option("file,-o,--output", "FILE", flags.output, "Default: standard output");
+  command.option("file,-o,--output", "FILE", flags.output, "The file to write. Default: standard output");
   command.option("--format", "FORMAT", flags.format,
                  "winners (sorted text), or trials as csv, json or t4. Default: by the file's ending, or else winners");
   command.option("--key", "GLOB", flags.key, "Only the problems with such a key");

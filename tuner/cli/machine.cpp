@@ -8,6 +8,7 @@
 #include <numeric>
 #include <sstream>
 
+#include "db/schema.hpp"
 #include "support/error.hpp"
 #include "support/files.hpp"
 #include "tuner/cli/output.hpp"
@@ -66,6 +67,10 @@ std::filesystem::path database_path(const Common& common) {
 void write_output(const std::filesystem::path& path, std::string_view bytes, const Common& common) {
   if (std::error_code error; std::filesystem::equivalent(path, database_path(common), error)) {
     throw bad_input(fmt::format("{} is the database itself; choose another file to write", path.string()));
+  }
+  if (std::error_code error; std::filesystem::is_regular_file(path, error) && db::is_sqlite_file(path)) {
+    throw bad_input(
+        fmt::format("{} is a database; name it with --db to read it, and choose another file to write", path.string()));
   }
   write_file(path, bytes);
 }

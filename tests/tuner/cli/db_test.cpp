@@ -36,6 +36,7 @@ TEST_F(CommandLine, ExportsWinnersAsTextThatImportsAndCompilesAgain) {
   EXPECT_THAT(column(json("db list --db winners.jsonl"), "time_us"), ElementsAre(2));
   EXPECT_THAT(output("explain w.toml --only line/short --db new.db"), HasSubstr("the measured winner"));
   expect_refusal("db export t.db", 2, "the database itself");
+  expect_refusal("db export new.db", 2, "new.db is a database; name it with --db");
   expect_refusal("db import w.toml", 2, "w.toml:1: this is no winner");
 }
 
