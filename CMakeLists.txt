@@ -3,7 +3,7 @@ project(tiletune VERSION 0.1.0 DESCRIPTION "An autotuner for GEMM and stencil ke
 
 option(TILETUNE_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILETUNE_BUILD_GPU_TESTS "Of the tests, also build those that need a GPU" ON)
-option(TILETUNE_BUILD_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TILETUNE_BUILD_EXAMPLES "Build the examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TILETUNE_BUILD_PYTHON "Build the Python extension, as `pip install .` does" OFF)
 option(TILETUNE_WARNINGS_AS_ERRORS "Fail on a compiler warning outside the tests" OFF)
 
@@ -32,5 +32,4 @@ endif()
 if(TILETUNE_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(bench/search)
 endif()

@@ -43,8 +43,8 @@ needs_gpu() {
 needs_mpi() { [[ -x $(command -v tiletune-mpi) && -x $(command -v "$mpiexec") ]] || skip "tiletune-mpi is not built"; }
 
 on_ranks() {
-  # Open MPI's finalisation leaks, and it refuses root and more ranks than cores unless told otherwise.
-  ASAN_OPTIONS=detect_leaks=0 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
+  # Open MPI leaks, takes its locks in either order, and refuses root and more ranks than cores unless told otherwise.
+  ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=detect_deadlocks=0 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 \
     OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe \
     "$mpiexec" -n "$1" --bind-to none tiletune-mpi "${@:2}"
 }
