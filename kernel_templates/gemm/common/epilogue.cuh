@@ -45,9 +45,10 @@ inline void add_scaled(const Arguments& args, Place place, Sum scale, const Outp
   }
 }
 
-/// The N elements of D that start at `place`, whose column is a multiple of N. Those outside D are arbitrary.
+/// The N elements of D that start at `place`, whose column is a multiple of N, before they are rounded. Those outside D
+/// are arbitrary.
 template <int N>
-inline Vector<Output, N> finish(const Arguments& args, Place place, Vector<Sum, N> values) {
+inline Vector<Sum, N> unrounded(const Arguments& args, Place place, Vector<Sum, N> values) {
 #pragma unroll
   for (int i = 0; i < N; ++i) values[i] *= value_of(args.alpha);
   if (form.add_c && value_of(args.beta) != 0) {
@@ -61,13 +62,21 @@ inline Vector<Output, N> finish(const Arguments& args, Place place, Vector<Sum, 
 #pragma unroll
     for (int i = 0; i < N; ++i) values[i] += addend;
   }
+#pragma unroll
+  for (int i = 0; i < N; ++i) values[i] = activate(values[i]);
+  return values;
+}
 
+/// The same, rounded.
+template <int N>
+inline Vector<Output, N> finish(const Arguments& args, Place place, const Vector<Sum, N>& sums) {
+  const Vector<Sum, N> values = unrounded(args, place, sums);
   Vector<Output, N> result;
   if constexpr (N == 1) {
-    narrow(activate(values[0]), result[0]);
+    narrow(values[0], result[0]);
   } else {
 #pragma unroll
-    for (int i = 0; i < N; i += 2) narrow(activate(values[i]), activate(values[i + 1]), vector_at<2>(&result[i]));
+    for (int i = 0; i < N; i += 2) narrow(values[i], values[i + 1], vector_at<2>(&result[i]));
   }
   return result;
 }

@@ -63,15 +63,15 @@ Planner::Planner(const Product& product, Target target, Needs needs) : product_(
                                         : Bias::per_column,
            .activation = static_cast<Nonlinearity>(product.activation)};
   if (product.add_c) form_.output_vector = std::min(form_.output_vector, whole_vector(product.c, output_bytes));
-  a_ = arrange(product.a, needs, form_.a);
-  b_ = arrange(product.b, needs, form_.b);
+  a_ = arrange(product.a, needs, needs.k_major_a, form_.a);
+  b_ = arrange(product.b, needs, needs.k_major_b, form_.b);
 }
 
-Feed Planner::arrange(const Matrix& matrix, Needs needs, Side& side) {
+Feed Planner::arrange(const Matrix& matrix, Needs needs, bool k_major, Side& side) {
   const int source_bytes = size_of(product_.type);
   side = {matrix.k_major, whole_vector(matrix, source_bytes), Repack::none};
   if (needs.aligned_lines && matrix.alignment_bytes < 16) side.repack = Repack::align;
-  if (needs.k_major && !matrix.k_major) side.repack = Repack::transpose;
+  if (k_major && !matrix.k_major) side.repack = Repack::transpose;
   if (needs.split_terms) side.repack = Repack::split;
   if (side.repack == Repack::none) return {matrix, {matrix.operand}};
 

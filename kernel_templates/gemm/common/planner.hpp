@@ -14,7 +14,7 @@ namespace tiletune::gemm {
 /// What a family's main kernel asks of its inputs. Those that fall short are repacked first.
 struct Needs {
   bool aligned_lines = false;
-  bool k_major = false;
+  bool k_major_a = false, k_major_b = false;
   bool split_terms = false;
 };
 
@@ -59,7 +59,7 @@ class Planner {
   [[nodiscard]] double overhead_us(const Tiling& tiling) const;
 
  private:
-  Feed arrange(const Matrix& matrix, Needs needs, Side& side);
+  Feed arrange(const Matrix& matrix, Needs needs, bool k_major, Side& side);
   [[nodiscard]] Matrices partial_sums() const;
   [[nodiscard]] std::int64_t partial_bytes(const Tiling& tiling) const;
   [[nodiscard]] std::vector<Slot> slots(const Tiling& tiling) const;

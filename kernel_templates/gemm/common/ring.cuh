@@ -10,6 +10,9 @@
 
 namespace tiletune::gemm {
 
+/// Where a byte of a line lies under TMA's 128-byte swizzle.
+inline u32 swizzled(u32 line, u32 byte) { return line * line_bytes + (byte ^ line % 8 * 16); }
+
 /// Where a block finds its panels of one input.
 template <Panel P>
 struct PanelSource {
@@ -20,18 +23,18 @@ struct PanelSource {
 
   /// Calls `body(offset in the panel, x, y)` for each box that this block fetches.
   template <class Body>
-  void each_box(int k, const Body& body) const {
+  void each_box(int step, const Body& body) const {
     constexpr Panel panel = P;
-    const int line = part * panel.box_lines();
+    const int k = step * panel.depth, line = part * panel.box_lines();
 #pragma unroll
     for (int box = 0; box < panel.boxes(); ++box) {
-      body(box * slab_bytes + line * line_bytes, panel.k_major ? k : row + box * slab_rows,
+      body(box * panel.square_bytes() + line * line_bytes, panel.k_major ? k : row + box * panel.depth,
            (panel.k_major ? row : k) + line);
     }
   }
 
-  void load(char* to, Barrier& landed, int k, int term) const {
-    each_box(k, [&](int offset, int x, int y) {
+  void load(char* to, Barrier& landed, int step, int term) const {
+    each_box(step, [&](int offset, int x, int y) {
       if constexpr (P.sharers > 1) {
         tma_multicast(to + offset, map, landed, x, y, layer + term, blocks);
       } else {
@@ -40,8 +43,8 @@ struct PanelSource {
     });
   }
 
-  void prefetch(int k) const {
-    each_box(k, [&](int /*offset*/, int x, int y) { tma_prefetch(map, x, y, layer); });
+  void prefetch(int step) const {
+    each_box(step, [&](int /*offset*/, int x, int y) { tma_prefetch(map, x, y, layer); });
   }
 };
 
@@ -55,6 +58,7 @@ template <Stage S>
 class Ring {
  public:
   static constexpr int stage_bytes = S.bytes(), left_bytes = S.left.bytes(), sharers = S.left.sharers * S.right.sharers;
+  static constexpr int a_offset = S.swapped ? left_bytes : 0, b_offset = S.swapped ? 0 : left_bytes;
 
   /// A stage that has landed, as its consumer sees it.
   struct Landed {
@@ -75,23 +79,24 @@ class Ring {
     publish_barriers();
   }
 
-  void fill(const PanelSource<S.left>& left, const PanelSource<S.right>& right, int step, int left_term = 0,
-            int right_term = 0) {
+  void fill(const PanelSource<S.a()>& a, const PanelSource<S.b()>& b, int step, int a_term = 0, int b_term = 0) {
     empty(index_).wait(phase_ ^ 1);
     full(index_).arrive_expecting(stage_bytes);
-    left.load(stages_ + index_ * stage_bytes, full(index_), step * S.depth, left_term);
-    right.load(stages_ + index_ * stage_bytes + left_bytes, full(index_), step * S.depth, right_term);
+    a.load(data(index_) + a_offset, full(index_), step, a_term);
+    b.load(data(index_) + b_offset, full(index_), step, b_term);
     advance();
   }
 
   /// Waits for the next stage, of which this warpgroup's rows start at `slab`.
   Landed take(int slab) {
     full(index_).wait(phase_);
-    const u64 stage = matrix_descriptor(stages_ + index_ * stage_bytes);
+    const u64 stage = matrix_descriptor(data(index_));
     const Landed landed{index_, stage + slab * (slab_bytes / 16), stage + left_bytes / 16};
     advance();
     return landed;
   }
+
+  char* data(int index) const { return stages_ + index * stage_bytes; }
 
   /// Tells every block that fills this stage that this warp has finished with it.
   void release(int index) const {
@@ -127,12 +132,12 @@ class Ring {
 
 /// What the producer can do before the previous kernel ends: ask L2 for its first steps.
 template <Stage S>
-inline void prefetch_steps(const RingArguments& args, const PanelSource<S.left>& left,
-                           const PanelSource<S.right>& right, const Work& work) {
+inline void prefetch_steps(const RingArguments& args, const PanelSource<S.a()>& a, const PanelSource<S.b()>& b,
+                           const Work& work) {
 #pragma unroll 1
   for (int step = work.first_step; step < work.first_step + lesser(work.steps, args.prefetch); ++step) {
-    left.prefetch(step * S.depth);
-    right.prefetch(step * S.depth);
+    a.prefetch(step);
+    b.prefetch(step);
   }
 }
 

@@ -17,20 +17,20 @@ inline bool suits_wgmma(const Product* product, const Target& target) {
          (size_of(product->type) == 2 || product->math != Math::exact);
 }
 
+/// What it takes for wgmma to read both inputs from shared memory.
+inline Needs wgmma_needs(const Product& product) {
+  const bool tf32 = product.math == Math::tf32;
+  return {.aligned_lines = true, .k_major_a = tf32, .k_major_b = tf32, .split_terms = product.math == Math::split};
+}
+
 /// A family whose kernel runs the ring of ring.cuh. Its geometry has `stage()`, `shared_bytes()` and `threads()`.
 template <class Geometry>
 class RingTemplate : public GemmTemplate<Geometry> {
  protected:
-  RingTemplate(const std::string& name, const Product& product, const Target& target)
-      : GemmTemplate<Geometry>(name, product, target,
-                               {.aligned_lines = true,
-                                .k_major = product.math == Math::tf32,
-                                .split_terms = product.math == Math::split}) {}
+  using GemmTemplate<Geometry>::GemmTemplate;
 
   /// The stages that one block goes through in all.
   [[nodiscard]] virtual std::int64_t stages_used(const Geometry& g) const = 0;
-
-  [[nodiscard]] virtual bool left_is_b(const Geometry& /*g*/) const { return false; }
 
   /// Declares the depth of the ring. A deeper one is never slower, unless it lets fewer blocks share an SM.
   void stages_tunable() {
@@ -68,13 +68,12 @@ class RingTemplate : public GemmTemplate<Geometry> {
            wgmma_source(factor_type(), stage.right.rows, stage.left.k_major, stage.right.k_major);
   }
 
-  /// Without its grid. `a` and `b` are the panels of A and B.
-  [[nodiscard]] Launch ring_launch(const Geometry& g, const RingArguments& arguments, const Panel& a,
-                                   const Panel& b) const {
+  /// Without its grid.
+  [[nodiscard]] Launch ring_launch(const Geometry& g, const RingArguments& arguments) const {
     Launch launch{.block = {static_cast<u32>(g.threads())},
                   .shared_bytes = g.shared_bytes(),
-                  .slots = {{offsetof(RingArguments, a), input_map(this->planner().a(), a)},
-                            {offsetof(RingArguments, b), input_map(this->planner().b(), b)}}};
+                  .slots = {{offsetof(RingArguments, a), input_map(this->planner().a(), g.stage().a())},
+                            {offsetof(RingArguments, b), input_map(this->planner().b(), g.stage().b())}}};
     launch.set_argument(arguments);
     return launch;
   }
@@ -105,9 +104,8 @@ class RingTemplate : public GemmTemplate<Geometry> {
     demand.warps_to_fill = 4;
     // TMA fills the rows beyond a narrow input several times more slowly than it loads real ones.
     const Product& p = this->product();
-    const bool swapped = left_is_b(g);
-    const std::int64_t missing_rows = std::max<std::int64_t>(0, stage.left.rows - (swapped ? p.n : p.m)) +
-                                      std::max<std::int64_t>(0, stage.right.rows - (swapped ? p.m : p.n));
+    const std::int64_t missing_rows =
+        std::max<std::int64_t>(0, stage.a().rows - p.m) + std::max<std::int64_t>(0, stage.b().rows - p.n);
     demand.l2_bytes += 4 * steps * terms * missing_rows * line_bytes;
   }
 

@@ -15,15 +15,17 @@ constexpr int slab_bytes = slab_rows * line_bytes;
 /// Shared memory starts with the ring's barriers.
 constexpr int barrier_bytes = 1024;
 
-/// One input's tile in a stage. With lines along k it is `rows` lines. Otherwise it is a slab for each 64 rows, with a
-/// line for each of 64 values of k. Either way, each of the `sharers` blocks that need it fetches some lines for all.
+/// One input's tile in a stage. With lines along k it is `rows` lines. Otherwise it is squares of `depth` rows, with a
+/// line for each value of k. Either way, each of the `sharers` blocks that need it fetches some lines for all.
 struct Panel {
   int rows = 0;
+  int depth = 0;  ///< Values of k: as many as a line has elements.
   bool k_major = false;
   int sharers = 1;
 
-  [[nodiscard]] constexpr int boxes() const { return k_major ? 1 : ceil_div(rows, slab_rows); }
-  [[nodiscard]] constexpr int box_lines() const { return (k_major ? rows : slab_rows) / sharers; }
+  [[nodiscard]] constexpr int boxes() const { return k_major ? 1 : ceil_div(rows, depth); }
+  [[nodiscard]] constexpr int box_lines() const { return (k_major ? rows : depth) / sharers; }
+  [[nodiscard]] constexpr int square_bytes() const { return depth * line_bytes; }
   [[nodiscard]] constexpr int bytes() const { return boxes() * box_lines() * sharers * line_bytes; }
   /// From one wgmma's depth of k to the next.
   [[nodiscard]] constexpr int slice_bytes() const { return k_major ? 32 : 16 * line_bytes; }
@@ -32,10 +34,21 @@ struct Panel {
 /// A stage holds wgmma's left operand, whose rows come in slabs, and then its right one.
 struct Stage {
   Panel left{}, right{};
-  int depth = 0;  ///< Values of k.
+  bool swapped = false;  ///< The left operand is B, so the sums are a transposed tile of D.
 
+  [[nodiscard]] constexpr Panel a() const { return swapped ? right : left; }
+  [[nodiscard]] constexpr Panel b() const { return swapped ? left : right; }
+  [[nodiscard]] constexpr int depth() const { return left.depth; }
   [[nodiscard]] constexpr int bytes() const { return left.bytes() + right.bytes(); }
 };
+
+/// The stage for a tile of D, in a cluster of `cluster_m` x `cluster_n` tiles that share their loads.
+constexpr Stage stage_for(const Form& form, int tile_m, int tile_n, bool swapped, int cluster_m = 1,
+                          int cluster_n = 1) {
+  const int depth = line_bytes / form.factor_bytes();
+  const Panel a{tile_m, depth, form.a.k_major, cluster_n}, b{tile_n, depth, form.b.k_major, cluster_m};
+  return {swapped ? b : a, swapped ? a : b, swapped};
+}
 
 struct RingArguments {
   Arguments gemm;

@@ -7,7 +7,7 @@ namespace {
 
 class Skinny final : public RingTemplate<Geometry> {
  public:
-  Skinny(const Product& product, const Target& target) : RingTemplate("skinny", product, target) {
+  Skinny(const Product& product, const Target& target) : RingTemplate("skinny", product, target, wgmma_needs(product)) {
     fix("few_rows", &Geometry::few_rows, product.m <= product.n);
     const std::int64_t wide = std::max(product.m, product.n), narrow = std::min(product.m, product.n);
     tunable("tile_wide", &Geometry::tile_wide, sizes_for(wide, {64, 128}), "a tile's extent along the wider side of D");
@@ -18,7 +18,7 @@ class Skinny final : public RingTemplate<Geometry> {
                    "blocks of a cluster that divide k");
     require("every block of a cluster has part of k", [this](const Geometry& g) {
       return g.cluster_splits == 1 || (this->target().cluster_capacity.at(g.cluster_splits - 1) > 0 &&
-                                       g.cluster_splits <= ceil_div(this->product().k, g.stage().depth));
+                                       g.cluster_splits <= ceil_div(this->product().k, g.stage().depth()));
     });
     split_tunable({0, 1, 2});
     require("k is divided only while SMs would idle",
@@ -40,7 +40,8 @@ class Skinny final : public RingTemplate<Geometry> {
 
  private:
   [[nodiscard]] Tiling tiling(const Geometry& g) const override {
-    return planner().tiling(g.tile_m(), g.tile_n(), g.stage().depth, g.split_to * target().sm_count / g.cluster_splits);
+    return planner().tiling(g.tile_m(), g.tile_n(), g.stage().depth(),
+                            g.split_to * target().sm_count / g.cluster_splits);
   }
 
   [[nodiscard]] std::int64_t blocks(const Geometry& g) const { return tiling(g).work * g.cluster_splits; }
@@ -49,18 +50,14 @@ class Skinny final : public RingTemplate<Geometry> {
     return ceil_div(tiling(g).steps_in_split, g.cluster_splits);
   }
 
-  [[nodiscard]] bool left_is_b(const Geometry& g) const override { return g.few_rows; }
-
   /// Tiles that share the wide input run side by side.
   static int band(const Geometry& g) { return g.few_rows ? 16 : 1; }
 
   [[nodiscard]] Plan plan_for(const Geometry& g) const override {
     const Tiling t = tiling(g);
-    const Stage stage = g.stage();
     const RingArguments arguments{planner().arguments(t, band(g), g.early_launch), g.stages, g.prefetch,
                                   g.cluster_splits};
-    Launch launch =
-        ring_launch(g, arguments, g.few_rows ? stage.right : stage.left, g.few_rows ? stage.left : stage.right);
+    Launch launch = ring_launch(g, arguments);
     launch.grid = {static_cast<u32>(blocks(g))};
     launch.cluster = {static_cast<u32>(g.cluster_splits)};
     return planner().plan(launch, t);

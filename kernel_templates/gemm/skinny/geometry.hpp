@@ -18,11 +18,7 @@ struct Geometry {
   [[nodiscard]] constexpr int consumer_threads() const { return tile_wide / slab_rows * warpgroup_threads; }
   [[nodiscard]] constexpr int threads() const { return consumer_threads() + 32; }
 
-  [[nodiscard]] constexpr Stage stage() const {
-    return {{tile_wide, (few_rows ? form.b : form.a).k_major},
-            {tile_narrow, (few_rows ? form.a : form.b).k_major},
-            line_bytes / form.factor_bytes()};
-  }
+  [[nodiscard]] constexpr Stage stage() const { return stage_for(form, tile_m(), tile_n(), few_rows); }
   /// Between rows of the sums, padded for the way that each orientation writes them.
   [[nodiscard]] constexpr int sums_pitch() const { return tile_n() + (few_rows ? 4 : 8); }
   [[nodiscard]] constexpr int shared_bytes() const {

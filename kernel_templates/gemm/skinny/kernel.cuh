@@ -11,13 +11,6 @@ constexpr Stage stage = geometry.stage();
 constexpr int tile_m = geometry.tile_m(), tile_n = geometry.tile_n(), pitch = geometry.sums_pitch();
 constexpr int threads = geometry.threads(), consumer_threads = geometry.consumer_threads();
 
-constexpr bool swap = geometry.few_rows;
-
-template <Panel P, bool OfB>
-inline PanelSource<P> panels(const RingArguments& args, const Work& work) {
-  return {OfB ? args.b : args.a, OfB ? work.column : work.row, layer_of(OfB ? args.gemm.b : args.gemm.a, work.batch)};
-}
-
 /// Leaves the block's sums at `tile`, which lies over the drained stages, in rows as D has them.
 inline void consume(Ring<stage> ring, int steps, int warp, float* tile) {
   float sums[1][geometry.tile_narrow / 2];
@@ -59,16 +52,16 @@ extern "C" __global__ void __launch_bounds__(threads, 2) multiply(const __grid_c
     prefetch(args.b);
   }
 
-  const Schedule schedule(args.gemm, tile_m, tile_n, stage.depth);
+  const Schedule schedule(args.gemm, tile_m, tile_n, stage.depth());
   const u32 index = blockIdx.x / blocks, rank = blockIdx.x - index * blocks;
   if (index >= schedule.size()) return;
   Work work = schedule[index];
   const u32 begin = work.steps * rank / blocks, end = work.steps * (rank + 1) / blocks;
   work.first_step += begin;
   work.steps = end - begin;
-  const auto wide = panels<stage.left, swap>(args, work);
-  const auto narrow = panels<stage.right, !swap>(args, work);
-  if (is_producer && elect_lane()) prefetch_steps<stage>(args, wide, narrow, work);
+  const PanelSource<stage.a()> a{args.a, work.row, layer_of(args.gemm.a, work.batch)};
+  const PanelSource<stage.b()> b{args.b, work.column, layer_of(args.gemm.b, work.batch)};
+  if (is_producer && elect_lane()) prefetch_steps<stage>(args, a, b, work);
   __syncthreads();
 
   float* tile = reinterpret_cast<float*>(dynamic_shared() + barrier_bytes);
@@ -77,7 +70,7 @@ extern "C" __global__ void __launch_bounds__(threads, 2) multiply(const __grid_c
     consume(ring, work.steps, warp, tile);
   } else if (elect_lane()) {
 #pragma unroll 1
-    for (int step = 0; step < work.steps; ++step) ring.fill(wide, narrow, work.first_step + step);
+    for (int step = 0; step < work.steps; ++step) ring.fill(a, b, work.first_step + step);
   }
   __syncwarp();
   blocks > 1 ? sync_cluster() : __syncthreads();

@@ -5,9 +5,20 @@
 namespace tiletune::gemm::wgmma {
 namespace {
 
+/// One tf32 input can pass through registers and so be spared its transposition: the larger, if it is used in place.
+Needs needs_of(const Product& product) {
+  Needs needs = wgmma_needs(product);
+  const auto spared_rows = [](const Matrix& input) {
+    return !input.k_major && input.alignment_bytes == 16 && input.length >= slab_rows ? input.length : 0;
+  };
+  const std::int64_t of_a = spared_rows(product.a), of_b = spared_rows(product.b);
+  if (of_a > 0 || of_b > 0) (of_a >= of_b ? needs.k_major_a : needs.k_major_b) = false;
+  return needs;
+}
+
 class Wgmma final : public RingTemplate<Geometry> {
  public:
-  Wgmma(const Product& product, const Target& target) : RingTemplate("wgmma", product, target) {
+  Wgmma(const Product& product, const Target& target) : RingTemplate("wgmma", product, target, needs_of(product)) {
     declare_tiles();
     declare_clusters();
     // TMA clips a line to whole multiples of 16 bytes only, so it must end on one.
@@ -37,16 +48,30 @@ class Wgmma final : public RingTemplate<Geometry> {
  private:
   void declare_tiles() {
     const Product& p = product();
-    tunable("tile_m", &Geometry::tile_m, sizes_for(p.m, {64, 128, 192, 256}), "rows of D in a tile");
-    tunable("tile_n", &Geometry::tile_n,
-            sizes_for(p.n, {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256}),
-            "columns of D in a tile; widths other than powers of two can fill the last wave");
+    const auto sizes = [](std::int64_t extent) {
+      return sizes_for(round_up(extent, slab_rows),
+                       {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256});
+    };
+    tunable("swap", &Geometry::swap, {false, true}, "whether tile_n comes in 64s, and not tile_m");
+    require("only the left operand of tf32 can have lines along m or n", [](const Geometry& g) {
+      return g.form.factor() != Element::f32 || (g.swap ? g.form.a : g.form.b).k_major;
+    });
+    tunable("tile_m", &Geometry::tile_m, sizes(p.m), "rows of D in a tile");
+    tunable("tile_n", &Geometry::tile_n, sizes(p.n),
+            "columns of D in a tile; sizes other than powers of two can fill the last wave");
+    require("the left operand is whole slabs of 64 rows, and the right one no wider than it needs to be",
+            [&p](const Geometry& g) {
+              return g.left_rows() % slab_rows == 0 && g.right_rows() <= round_up(g.swap ? p.m : p.n, 16);
+            });
+    require("swapping spares a transposition, or gives a new shape or a wider instruction", [](const Geometry& g) {
+      return !g.swap || g.left_in_registers() || g.tile_m % slab_rows != 0 || g.tile_m > g.tile_n;
+    });
     tunable("consumers", &Geometry::consumers, {Consumers::single, Consumers::cooperative, Consumers::ping_pong},
             "the warpgroups that multiply: one, several on each tile, or two on alternate tiles");
     require("a warpgroup has one or two slabs of 64 rows",
             [](const Geometry& g) { return g.slabs() == 1 || g.slabs() == 2; });
     require("the sums fit in registers",
-            [](const Geometry& g) { return g.sums() <= (g.warpgroups() == 3 ? 96 : 192); });
+            [](const Geometry& g) { return g.values() <= (g.warpgroups() == 3 ? 96 : 192); });
     require("a large tile has two warpgroups",
             [](const Geometry& g) { return g.consumers != Consumers::single || g.sums() <= 128; });
   }
@@ -70,7 +95,8 @@ class Wgmma final : public RingTemplate<Geometry> {
 
   /// In whole clusters.
   [[nodiscard]] Tiling tiling(const Geometry& g) const override {
-    return planner().tiling(g.tile_m * g.cluster_m, g.tile_n * g.cluster_n, g.stage().depth, g.split_to * capacity(g));
+    return planner().tiling(g.tile_m * g.cluster_m, g.tile_n * g.cluster_n, g.stage().depth(),
+                            g.split_to * capacity(g));
   }
 
   [[nodiscard]] std::int64_t waves(const Geometry& g) const { return ceil_div(tiling(g).work, capacity(g)); }
@@ -83,7 +109,7 @@ class Wgmma final : public RingTemplate<Geometry> {
     const Tiling t = tiling(g);
     const Product& p = product();
     const RingArguments arguments{planner().arguments(t, g.band, g.early_launch), g.stages, g.prefetch};
-    Launch launch = ring_launch(g, arguments, g.stage().left, g.stage().right);
+    Launch launch = ring_launch(g, arguments);
     // No more blocks than the waves need, since idle SMs leave their power to the others. A range may need them all.
     const std::int64_t clusters =
         p.m_ranged || p.n_ranged ? std::min<std::int64_t>(t.work, capacity(g)) : ceil_div(t.work, waves(g));
@@ -109,7 +135,7 @@ class Wgmma final : public RingTemplate<Geometry> {
     model::Demand demand = tiled_demand(planner(), target(), t, g.band, capacity(g));
     demand.blocks *= g.cluster();
     // A persistent block has its SM to itself, however little it takes.
-    demand.block = {g.threads(), std::min(model::register_budget(g.threads()), g.sums() + 40),
+    demand.block = {g.threads(), std::min(model::register_budget(g.threads()), g.values() + 40),
                     target().shared_bytes_per_block, g.cluster()};
     add_ring(demand, g, 1.0 * demand.blocks * t.steps_in_split);
     demand.multicast = 1.0 * g.cluster() * (g.tile_m + g.tile_n) / (t.tile_m + t.tile_n);
@@ -118,7 +144,9 @@ class Wgmma final : public RingTemplate<Geometry> {
     const double store_bytes = g.split_to > 0 ? 4 : form().output_bytes();
     const double bytes_per_cycle =
         g.tma_store ? 40 : std::min(32, 10 * form().output_vector * form().output_bytes() / 2);
-    const double store_us = 0.2 + g.tile_m * g.tile_n * store_bytes / bytes_per_cycle / cycles_per_us;
+    // Swapped, the warps wait for one another, and each reads C an element at a time.
+    const double turning_us = !g.swap ? 0 : form().add_c ? 0.5 : 0.05;
+    const double store_us = 0.2 + turning_us + g.tile_m * g.tile_n * store_bytes / bytes_per_cycle / cycles_per_us;
     constexpr double first_load_us = 0.9;
     const bool hides_stores = g.consumers == Consumers::ping_pong;
     demand.block_latency_us = hides_stores ? 0.1 : store_us * 0.6;

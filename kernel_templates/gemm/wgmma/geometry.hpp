@@ -15,41 +15,51 @@ constexpr const char* label(Consumers consumers) {
   return names[static_cast<int>(consumers)];
 }
 
-/// D leaves through strips of shared memory: a warp's 16 rows, by one line.
+/// D leaves through strips of shared memory, 16 rows by one line, that a warp each sends on.
 constexpr int strip_rows = 16, strip_bytes = strip_rows * line_bytes;
 
 /// Persistent blocks, in clusters that share their loads. Shared memory holds: barriers | strips | stages.
 struct Geometry {
   Form form;
   int tile_m, tile_n;
+  bool swap;  ///< B is wgmma's left operand, whose rows come in slabs, and A its right one.
   Consumers consumers;
   int cluster_m, cluster_n;
   bool tma_store;
   int stages, split_to, band, prefetch;
   bool early_launch;
 
+  [[nodiscard]] constexpr Stage stage() const { return stage_for(form, tile_m, tile_n, swap, cluster_m, cluster_n); }
+  [[nodiscard]] constexpr int left_rows() const { return swap ? tile_n : tile_m; }
+  [[nodiscard]] constexpr int right_rows() const { return swap ? tile_m : tile_n; }
+  /// wgmma cannot turn tf32 in shared memory, so then the threads fetch it.
+  [[nodiscard]] constexpr bool left_in_registers() const {
+    return form.factor() == Element::f32 && !(swap ? form.b : form.a).k_major;
+  }
+
   [[nodiscard]] constexpr int warpgroups() const {
     return consumers == Consumers::ping_pong ? 2 : warpgroups_on_tile();
   }
   [[nodiscard]] constexpr int warpgroups_on_tile() const {
-    return consumers != Consumers::cooperative ? 1 : tile_m == 3 * slab_rows ? 3 : 2;
+    return consumers != Consumers::cooperative ? 1 : left_rows() == 3 * slab_rows ? 3 : 2;
   }
-  [[nodiscard]] constexpr int slabs() const { return tile_m / slab_rows / warpgroups_on_tile(); }
+  [[nodiscard]] constexpr int slabs() const { return left_rows() / slab_rows / warpgroups_on_tile(); }
   [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
 
   /// For each thread. Split terms keep a running total apart from the tensor core's.
-  [[nodiscard]] constexpr int sums() const { return slabs() * tile_n / 2 * (form.is_split() ? 2 : 1); }
+  [[nodiscard]] constexpr int sums() const { return slabs() * right_rows() / 2 * (form.is_split() ? 2 : 1); }
+  /// With two stages' share of a left operand that is in registers.
+  [[nodiscard]] constexpr int values() const { return sums() + (left_in_registers() ? 32 * slabs() : 0); }
   /// The producer is one warp, unless the consumers need the registers of a whole idle warpgroup.
-  [[nodiscard]] constexpr bool trades_registers() const { return warpgroups() == 2 && sums() > 96; }
+  [[nodiscard]] constexpr bool trades_registers() const { return warpgroups() == 2 && values() > 96; }
   [[nodiscard]] constexpr int threads() const {
     return warpgroups() * warpgroup_threads + (trades_registers() ? warpgroup_threads : 32);
   }
 
-  [[nodiscard]] constexpr Stage stage() const {
-    return {{tile_m, form.a.k_major, cluster_n}, {tile_n, form.b.k_major, cluster_m}, line_bytes / form.factor_bytes()};
-  }
   [[nodiscard]] constexpr int strip_columns() const { return line_bytes / form.output_bytes(); }
-  [[nodiscard]] constexpr int strips_in_warp() const { return tma_store && slabs() * tile_n > strip_columns() ? 2 : 1; }
+  [[nodiscard]] constexpr int strips_in_warp() const {
+    return tma_store && slabs() * right_rows() > strip_columns() ? 2 : 1;
+  }
   [[nodiscard]] constexpr int ring_offset() const {
     return barrier_bytes + warpgroups() * 4 * strips_in_warp() * strip_bytes;
   }

@@ -2,22 +2,20 @@
 // warpgroups multiply them and store the tiles.
 #include "kernel_templates/gemm/common/reduce.cuh"
 #include "kernel_templates/gemm/common/repack.cuh"
-#include "kernel_templates/gemm/common/ring.cuh"
+#include "kernel_templates/gemm/wgmma/multiply.cuh"
 #include "kernel_templates/gemm/wgmma/store.cuh"
 
 namespace tiletune::gemm::wgmma {
 
-constexpr Stage stage = geometry.stage();
-constexpr int cluster = geometry.cluster(), warpgroups = geometry.warpgroups(), slabs = geometry.slabs();
+constexpr int cluster = geometry.cluster(), warpgroups = geometry.warpgroups();
 constexpr int stages_in_step = form.is_split() ? split_terms : 1;
 constexpr bool ping_pong = geometry.consumers == Consumers::ping_pong;
-using Sums = float[slabs][geometry.tile_n / 2];
 
 /// This block's tiles. A cluster takes cluster_m x cluster_n at a time; those beyond D load zeros and store nothing.
 class Tiles {
  public:
   explicit Tiles(const Arguments& args)
-      : schedule_(args, geometry.tile_m * geometry.cluster_m, geometry.tile_n * geometry.cluster_n, stage.depth) {}
+      : schedule_(args, geometry.tile_m * geometry.cluster_m, geometry.tile_n * geometry.cluster_n, stage.depth()) {}
 
   static u32 first() { return blockIdx.x / cluster; }
   static u32 stride() { return gridDim.x / cluster; }
@@ -39,12 +37,12 @@ class Tiles {
 /// A's panel goes to the blocks in the same row of the cluster, and B's to those in the same column.
 constexpr int first_column = (1 << geometry.cluster_m) - 1, first_row = ((1 << cluster) - 1) / first_column;
 
-inline PanelSource<stage.left> a_panels(const RingArguments& args, const Work& work) {
+inline PanelSource<stage.a()> a_panels(const RingArguments& args, const Work& work) {
   return {args.a, work.row, layer_of(args.gemm.a, work.batch), Tiles::rank_n(),
           static_cast<u16>(first_row << Tiles::rank_m())};
 }
 
-inline PanelSource<stage.right> b_panels(const RingArguments& args, const Work& work) {
+inline PanelSource<stage.b()> b_panels(const RingArguments& args, const Work& work) {
   return {args.b, work.column, layer_of(args.gemm.b, work.batch), Tiles::rank_m(),
           static_cast<u16>(first_column << Tiles::rank_n() * geometry.cluster_m)};
 }
@@ -60,37 +58,6 @@ inline void produce(const RingArguments& args, Ring<stage> ring, const Tiles& ti
       for (int term = 0; term < stages_in_step; ++term) ring.fill(a, b, step, stages_in_step - 1 - term, term);
     }
   }
-}
-
-/// f32 from bf16 terms: the six products that matter, smallest first. The tensor core truncates as it adds, so each
-/// step's sum leaves it for a total that rounds.
-template <class Started>
-__forceinline__ void multiply_terms(Ring<stage>& ring, int slab, int steps, Sums& totals, const Started& started) {
-  Sums sums;
-  const auto each_sum = [](const auto& body) {
-#pragma unroll
-    for (int i = 0; i < slabs * geometry.tile_n / 2; ++i) body(i / (geometry.tile_n / 2), i % (geometry.tile_n / 2));
-  };
-  each_sum([&](int s, int i) { totals[s][i] = 0; });
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    const auto low_high = ring.take(slab), middle = ring.take(slab), high_low = ring.take(slab);
-    begin_wgmma();
-    start_products<stage>(sums, low_high.left, low_high.right, false);
-    start_products<stage>(sums, middle.left, middle.right, true);
-    start_products<stage>(sums, high_low.left, high_low.right, true);
-    start_products<stage>(sums, middle.left, low_high.right, true);
-    start_products<stage>(sums, high_low.left, middle.right, true);
-    start_products<stage>(sums, high_low.left, low_high.right, true);
-    commit_wgmma();
-    wait_for_wgmma<0>();
-    pin(sums);
-    ring.release(low_high.index);
-    ring.release(middle.index);
-    ring.release(high_low.index);
-    each_sum([&](int s, int i) { totals[s][i] += sums[s][i]; });
-  }
-  started();
 }
 
 inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
@@ -112,17 +79,15 @@ inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
     const auto pass_turn = [&] {
       if (ping_pong && index + Tiles::stride() < tiles.end()) arrive_threads(2 - turn, 2 * warpgroup_threads);
     };
-    if constexpr (form.is_split()) {
-      multiply_terms(ring, slab, work.steps, sums, pass_turn);
-    } else {
-      multiply_stages(ring, slab, work.steps, sums, pass_turn);
-    }
+    multiply_tile(ring, slab, work.steps, sums, pass_turn);
 
 #pragma unroll
     for (int s = 0; s < slabs; ++s) {
-      const Place first{work.batch, work.row + (slab + s) * slab_rows + warp % 4 * strip_rows, work.column};
+      const int offset = (slab + s) * slab_rows;
+      const Place first{work.batch, work.row + (geometry.swap ? 0 : offset),
+                        work.column + (geometry.swap ? offset : 0)};
       if (args.gemm.splits > 1) {
-        store_partial_rows(args.gemm, work.split, first, sums[s]);
+        store_partial_slab(args.gemm, work.split, first, sums[s]);
       } else {
         writer.store(args, first, sums[s]);
       }
