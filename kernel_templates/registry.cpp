@@ -11,6 +11,7 @@ std::span<const FamilyEntry> families() {
       {"gemm/simt", gemm::bind_simt},                //
       {"gemm/mma", gemm::bind_mma},                  //
       {"gemm/wgmma", gemm::bind_wgmma},              //
+      {"gemm/dmma", gemm::bind_dmma},                //
       {"gemm/skinny", gemm::bind_skinny},            //
       {"gemm/small", gemm::bind_small},              //
       {"stencil/direct", stencil::bind_direct},      //

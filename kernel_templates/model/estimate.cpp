@@ -9,7 +9,7 @@ namespace {
 
 constexpr double issues_per_cycle = 4;
 /// What one SM can draw from L2, however idle the others are.
-constexpr double l2_bytes_per_sm_cycle = 80;
+constexpr double l2_bytes_per_sm_cycle = 90;
 /// Each spilled register adds this fraction to the instructions and to the L1 traffic.
 constexpr double cost_of_a_spill = 0.012;
 
@@ -47,7 +47,7 @@ Limit wave_time(const Target& target, const Demand& demand, double blocks, doubl
       {demand.flops * sm_share / sm_flops_per_us / busy, "arithmetic"},
       {demand.instructions * spill_factor * sm_share / issues_per_cycle / cycles_per_us / busy, "instruction issue"},
       {demand.shared_cycles * spill_factor * sm_share / cycles_per_us, "shared memory"},
-      {demand.l2_bytes * std::max(gpu_share / (rates.l2_gb_s * 1e3),
+      {demand.l2_bytes * std::max(gpu_share / demand.merging / (rates.l2_gb_s * 1e3),
                                   sm_share * demand.multicast / l2_bytes_per_sm_cycle / cycles_per_us),
        "L2"},
       {demand.dram_bytes * gpu_share / (rates.dram_gb_s * 1e3), "DRAM"},

@@ -21,6 +21,7 @@ struct Demand {
   double l2_bytes = 0;
   double dram_bytes = 0;
   double multicast = 1;  ///< SMs that receive each byte read from L2, on average.
+  double merging = 1;    ///< Reads that L2 serves as one, because neighbouring SMs ask for a line at the same time.
 
   double bytes_in_flight = 0;   ///< Of global loads, for each block.
   double warps_to_fill = 8;     ///< Resident warps on an SM that hide the latency of this code's instructions.

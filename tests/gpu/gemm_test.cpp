@@ -27,12 +27,12 @@ INSTANTIATE_TEST_SUITE_P(, GemmOnGpu,
                          testing::Values(Arithmetic{"wgmma", Type::bf16}, Arithmetic{"wgmma", Type::f16},
                                          Arithmetic{"wgmma", Type::f32, Math::tf32},
                                          Arithmetic{"wgmma", Type::f32, Math::split}, Arithmetic{"skinny", Type::bf16},
-                                         Arithmetic{"skinny", Type::f32, Math::tf32}, Arithmetic{"mma", Type::bf16},
-                                         Arithmetic{"mma", Type::f16}, Arithmetic{"mma", Type::f32, Math::tf32},
-                                         Arithmetic{"mma", Type::f64}, Arithmetic{"simt", Type::f16},
-                                         Arithmetic{"simt", Type::f32}, Arithmetic{"simt", Type::f64},
-                                         Arithmetic{"small", Type::bf16}, Arithmetic{"small", Type::f32},
-                                         Arithmetic{"small", Type::f64}),
+                                         Arithmetic{"skinny", Type::f32, Math::tf32}, Arithmetic{"dmma", Type::f64},
+                                         Arithmetic{"mma", Type::bf16}, Arithmetic{"mma", Type::f16},
+                                         Arithmetic{"mma", Type::f32, Math::tf32}, Arithmetic{"mma", Type::f64},
+                                         Arithmetic{"simt", Type::f16}, Arithmetic{"simt", Type::f32},
+                                         Arithmetic{"simt", Type::f64}, Arithmetic{"small", Type::bf16},
+                                         Arithmetic{"small", Type::f32}, Arithmetic{"small", Type::f64}),
                          [](const auto& parameter) {
                            return std::string(parameter.param.family) + "_" + label(parameter.param.type) + "_" +
                                   label(parameter.param.math);

@@ -115,4 +115,21 @@ __forceinline__ void store_sums(const Arguments& args, int split, const Each& ea
   }
 }
 
+/// The same for a warp's sums from the instructions of mma.cuh, `Rows` x `Columns` of them, which start at `first`.
+template <int Rows, int Columns>
+__forceinline__ void store_mma_sums(const Arguments& args, int split, Place first,
+                                    const Sum (&sums)[Rows][Columns][4]) {
+  const int lane = threadIdx.x % 32, row = first.row + lane / 4, column = first.column + lane % 4 * 2;
+  store_sums(args, split, [&](const auto& store_pair) {
+#pragma unroll
+    for (int i = 0; i < 2 * Rows; ++i) {
+#pragma unroll
+      for (int j = 0; j < Columns; ++j) {
+        const Sum* pair = sums[i / 2][j] + i % 2 * 2;
+        store_pair(Place{first.batch, row + 8 * i, column + 8 * j}, Vector<Sum, 2>{pair[0], pair[1]});
+      }
+    }
+  });
+}
+
 }  // namespace tiletune::gemm

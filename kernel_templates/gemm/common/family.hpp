@@ -51,18 +51,6 @@ class GemmTemplate : public Template<Geometry> {
                   [this](const Geometry& g) { return planner_.is_within_limits(tiling(g)); });
   }
 
-  /// Declares `band`. Its values start with the one for which order does not matter.
-  void band_tunable(const std::vector<int>& values) {
-    this->launch_tunable("band", &Geometry::band, values, "rows of tiles that are swept together, to share B in L2");
-    this->require("the order of tiles matters only when they do not all run at once", [this,
-                                                                                       values](const Geometry& g) {
-      const Tiling t = tiling(g);
-      const std::int64_t blocks = ceil_div(product().m, g.tile_m) * ceil_div(product().n, g.tile_n);
-      return g.band == values.front() ||
-             (t.columns > 1 && blocks > this->target().sm_count && t.rows > *(std::ranges::find(values, g.band) - 1));
-    });
-  }
-
   /// Declares `early_launch`, which hides the gap between kernels but may spread the next one's blocks unevenly.
   void early_launch_tunable() {
     const bool supported = this->target().architecture >= 90;

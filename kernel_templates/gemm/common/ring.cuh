@@ -1,4 +1,4 @@
-// A ring of stages between one producer thread, which drives TMA, and consumer warpgroups, which drive wgmma.
+// A ring of stages between one producer thread, which drives TMA, and consumer warps, which multiply.
 #pragma once
 
 #include "kernel_templates/device/cluster.cuh"

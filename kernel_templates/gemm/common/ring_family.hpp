@@ -62,7 +62,8 @@ class RingTemplate : public GemmTemplate<Geometry> {
     return blocks >= 4 ? 4 : std::min(blocks, 2);
   }
 
-  [[nodiscard]] std::string prelude(const Geometry& g) const override {
+  /// The prelude of a kernel that uses wgmma.
+  [[nodiscard]] std::string wgmma_prelude(const Geometry& g) const {
     const Stage stage = g.stage();
     return GemmTemplate<Geometry>::prelude(g) +
            wgmma_source(factor_type(), stage.right.rows, stage.left.k_major, stage.right.k_major);
@@ -90,26 +91,40 @@ class RingTemplate : public GemmTemplate<Geometry> {
             .swizzle_bytes = line_bytes};
   }
 
-  /// Fills in what the ring costs. Each warpgroup's wgmma reads a slab and all of the right panel from shared memory.
+  /// Adds what it costs to fill the ring for `steps` steps.
   void add_ring(model::Demand& demand, const Geometry& g, double steps) const {
     const Stage stage = g.stage();
-    const int terms = this->form().is_split() ? split_terms : 1, products = this->form().is_split() ? 6 : 1;
-    const double read_bytes = 1.0 * stage.left.rows / slab_rows * (slab_rows + stage.right.rows) * line_bytes;
-    demand.unit = factor_type() == Type::f32 ? Unit::tensor_tf32 : Unit::tensor_16;
-    demand.flops *= products;
-    demand.shared_cycles = steps * (products * read_bytes + terms * stage.bytes() / 2.0) / 128;
+    const int terms = this->form().is_split() ? split_terms : 1;
+    demand.shared_cycles += steps * terms * stage.bytes() / 2 / 128;
     // A stage is away for about three times DRAM's latency: released, requested, queued behind others, and signalled.
     // A step also has a least time, which is what caps the depth.
-    demand.bytes_in_flight = std::min(g.stages - terms, 6) * demand.l2_bytes / std::max(1.0, steps * terms) / 3;
+    demand.bytes_in_flight = std::min(g.stages - terms, 9) * demand.l2_bytes / std::max(1.0, steps * terms) / 3;
     demand.warps_to_fill = 4;
-    // TMA fills the rows beyond a narrow input several times more slowly than it loads real ones.
-    const Product& p = this->product();
-    const std::int64_t missing_rows =
-        std::max<std::int64_t>(0, stage.a().rows - p.m) + std::max<std::int64_t>(0, stage.b().rows - p.n);
-    demand.l2_bytes += 4 * steps * terms * missing_rows * line_bytes;
+    const double wasted = wasted_lines(this->planner().a().matrix, stage.a(), this->product().m) +
+                          wasted_lines(this->planner().b().matrix, stage.b(), this->product().n);
+    demand.l2_bytes += steps * terms * wasted * line_bytes;
+  }
+
+  /// And to multiply them. Each warpgroup's wgmma reads a slab and all of the right panel from shared memory.
+  void add_wgmma(model::Demand& demand, const Geometry& g, double steps) const {
+    const Stage stage = g.stage();
+    const int products = this->form().is_split() ? 6 : 1;
+    demand.unit = factor_type() == Type::f32 ? Unit::tensor_tf32 : Unit::tensor_16;
+    demand.flops *= products;
+    demand.shared_cycles += steps * products * stage.left.rows / slab_rows * (slab_rows + stage.right.rows);
   }
 
  private:
+  /// What a panel costs beyond its own lines, in lines. `extent` is the input's, along m or n.
+  static double wasted_lines(const Matrix& matrix, const Panel& panel, std::int64_t extent) {
+    // TMA fills the rows beyond a narrow input several times more slowly than it loads real ones.
+    const std::int64_t missing = std::max<std::int64_t>(0, panel.rows - round_up(extent, 8));
+    // A line that lies across two of L2's takes two requests.
+    const bool aligned = (matrix.lines == 1 || matrix.ld % panel.depth == 0) &&
+                         (panel.k_major || panel.rows >= extent || panel.rows % panel.depth == 0);
+    return 4.0 * missing + (aligned ? 0 : panel.boxes() * panel.box_lines());
+  }
+
   [[nodiscard]] Type factor_type() const { return static_cast<Type>(this->form().factor()); }
 
   [[nodiscard]] slot::TensorMap input_map(const Feed& feed, const Panel& panel) const {

@@ -1,4 +1,4 @@
-// The stages that TMA fills and wgmma reads. Host and device both read this.
+// The stages that TMA fills for the tensor cores. Host and device both read this.
 #pragma once
 
 #include "kernel_templates/gemm/common/arguments.hpp"
@@ -49,6 +49,16 @@ constexpr Stage stage_for(const Form& form, int tile_m, int tile_n, bool swapped
   const Panel a{tile_m, depth, form.a.k_major, cluster_n}, b{tile_n, depth, form.b.k_major, cluster_m};
   return {swapped ? b : a, swapped ? a : b, swapped};
 }
+
+/// The warps of a persistent block: its consumers, and then one that produces.
+struct Crew {
+  int consumers = 0;
+  int readers = 0;  ///< The consumers that read any one stage.
+  bool trades_registers =
+      false;  ///< Three idle warps join the producer, so that their registers can go to the consumers.
+
+  [[nodiscard]] constexpr int threads() const { return 32 * consumers + (trades_registers ? warpgroup_threads : 32); }
+};
 
 struct RingArguments {
   Arguments gemm;

@@ -78,17 +78,7 @@ class Multiplier {
   }
 
   void store(const Arguments& args, const Work& work) const {
-    const int lane = threadIdx.x % 32, row = work.row + row_ + lane / 4, column = work.column + column_ + lane % 4 * 2;
-    store_sums(args, work.split, [&](const auto& store_pair) {
-#pragma unroll
-      for (int i = 0; i < 2 * rows; ++i) {
-#pragma unroll
-        for (int j = 0; j < columns; ++j) {
-          const Sum* pair = sum_[i / 2][j] + i % 2 * 2;
-          store_pair(Place{work.batch, row + 8 * i, column + 8 * j}, Vector<Sum, 2>{pair[0], pair[1]});
-        }
-      }
-    });
+    store_mma_sums(args, work.split, {work.batch, work.row + row_, work.column + column_}, sum_);
   }
 
  private:

@@ -53,6 +53,8 @@ class Skinny final : public RingTemplate<Geometry> {
   /// Tiles that share the wide input run side by side.
   static int band(const Geometry& g) { return g.few_rows ? 16 : 1; }
 
+  [[nodiscard]] std::string prelude(const Geometry& g) const override { return wgmma_prelude(g); }
+
   [[nodiscard]] Plan plan_for(const Geometry& g) const override {
     const Tiling t = tiling(g);
     const RingArguments arguments{planner().arguments(t, band(g), g.early_launch), g.stages, g.prefetch,
@@ -67,16 +69,22 @@ class Skinny final : public RingTemplate<Geometry> {
     model::Demand demand = tiled_demand(planner(), target(), tiling(g), band(g), target().sm_count);
     demand.blocks = blocks(g);
     demand.block = {g.threads(), std::max(56, g.tile_narrow / 2 + 30), g.shared_bytes(), g.cluster_splits};
-    add_ring(demand, g, 1.0 * demand.blocks * stages_used(g));
+    const double steps = 1.0 * demand.blocks * stages_used(g);
+    add_ring(demand, g, steps);
+    add_wgmma(demand, g, steps);
 
-    constexpr double first_load_us = 0.9, cluster_us_per_block = 0.2, gathered_bytes_per_us = 40e3;
+    constexpr double first_load_us = 0.7, gathered_bytes_per_us = 40e3;
     const double rows = std::min<double>(g.tile_m(), product().m);
-    demand.block_latency_us =
-        first_load_us + cluster_us_per_block * (g.cluster_splits - 1) + rows * g.tile_n() * 4 / gathered_bytes_per_us;
+    const double cluster_us = g.cluster_splits > 1 ? 0.4 + 0.03 * g.cluster_splits : 0;
+    demand.block_latency_us = first_load_us + cluster_us + rows * g.tile_n() * 4 / gathered_bytes_per_us;
     demand.shared_cycles += demand.blocks * rows * g.tile_n() * 4 / 32;
-    // Blocks that may share an SM are not spread evenly, and a long prefetch holds up the loads behind it.
-    demand.extra_us +=
-        (g.early_launch ? 0 : 0.3) + 0.3 * (sharers_of_sm(g) - 1) + (g.prefetch == long_prefetch ? 1 : 0);
+    // Blocks that may share an SM are not spread evenly.
+    demand.extra_us += (g.early_launch ? 0 : 0.3) + 0.05 * (sharers_of_sm(g) - 1);
+    if (g.prefetch == long_prefetch) {
+      // It holds up the loads behind it, but on spare SMs it has everything in L2 before its kernel's turn.
+      demand.extra_us += 0.3;
+      if (2 * demand.blocks <= target().sm_count && stages_used(g) <= long_prefetch) demand.bytes_in_flight *= 4;
+    }
     return model::predict(target(), demand);
   }
 };

@@ -1,4 +1,4 @@
-#include "kernel_templates/gemm/common/ring_family.hpp"
+#include "kernel_templates/gemm/common/persistent_family.hpp"
 #include "kernel_templates/gemm/families.hpp"
 #include "kernel_templates/gemm/wgmma/geometry.hpp"
 
@@ -16,11 +16,12 @@ Needs needs_of(const Product& product) {
   return needs;
 }
 
-class Wgmma final : public RingTemplate<Geometry> {
+class Wgmma final : public PersistentTemplate<Geometry> {
  public:
-  Wgmma(const Product& product, const Target& target) : RingTemplate("wgmma", product, target, needs_of(product)) {
+  Wgmma(const Product& product, const Target& target)
+      : PersistentTemplate("wgmma", product, target, needs_of(product)) {
     declare_tiles();
-    declare_clusters();
+    cluster_tunables();
     // TMA clips a line to whole multiples of 16 bytes only, so it must end on one.
     const bool addressable = form().output_vector * form().output_bytes() == 16;
     tunable("tma_store", &Geometry::tma_store, addressable ? std::vector{true, false} : std::vector{false},
@@ -30,16 +31,7 @@ class Wgmma final : public RingTemplate<Geometry> {
     require("partial sums do not leave by TMA", [](const Geometry& g) { return g.split_to == 0 || !g.tma_store; });
     require("ping-pong needs two tiles for a block",
             [this](const Geometry& g) { return g.consumers != Consumers::ping_pong || waves(g) > 1; });
-    band_tunable({4, 8, 16});
-    stages_tunable();
-    early_launch_tunable();
-    require("an early launch can do harm only before a repacking or reducing kernel",
-            [this](const Geometry& g) { return g.early_launch || repacks() || g.split_to > 0; });
-    prefetch_tunable();
-    require("a prefetch matters only for a single wave, and a long one needs somewhere to wait",
-            [this](const Geometry& g) {
-              return g.prefetch == 0 || (waves(g) == 1 && (g.prefetch < long_prefetch || repacks() || has_idle_sms(g)));
-            });
+    launch_tunables();
     require("split terms take three stages at once, and loads must go on meanwhile", [this](const Geometry& g) {
       return !g.form.is_split() || g.stages >= std::min<std::int64_t>(2 * split_terms, stages_used(g));
     });
@@ -76,69 +68,21 @@ class Wgmma final : public RingTemplate<Geometry> {
             [](const Geometry& g) { return g.consumers != Consumers::single || g.sums() <= 128; });
   }
 
-  void declare_clusters() {
-    tunable("cluster_m", &Geometry::cluster_m, {1, 2}, "blocks along m that share each load of B");
-    tunable("cluster_n", &Geometry::cluster_n, {1, 2}, "blocks along n that share each load of A");
-    require("there are tiles to share with", [this](const Geometry& g) {
-      return (g.cluster_m == 1 || product().m > g.tile_m) && (g.cluster_n == 1 || product().n > g.tile_n) &&
-             capacity(g) > 0;
-    });
-  }
-
-  /// Clusters that run at once.
-  [[nodiscard]] int capacity(const Geometry& g) const {
-    return g.cluster() == 1 ? target().sm_count : target().cluster_capacity.at(g.cluster() - 1);
-  }
-
-  [[nodiscard]] bool has_idle_sms(const Geometry& g) const { return 2 * tiling(g).work <= capacity(g); }
-  [[nodiscard]] bool repacks() const { return form().a.repack != Repack::none || form().b.repack != Repack::none; }
-
-  /// In whole clusters.
-  [[nodiscard]] Tiling tiling(const Geometry& g) const override {
-    return planner().tiling(g.tile_m * g.cluster_m, g.tile_n * g.cluster_n, g.stage().depth(),
-                            g.split_to * capacity(g));
-  }
-
-  [[nodiscard]] std::int64_t waves(const Geometry& g) const { return ceil_div(tiling(g).work, capacity(g)); }
-
-  [[nodiscard]] std::int64_t stages_used(const Geometry& g) const override {
-    return waves(g) * tiling(g).steps_in_split * (form().is_split() ? split_terms : 1);
-  }
+  [[nodiscard]] std::string prelude(const Geometry& g) const override { return wgmma_prelude(g); }
 
   [[nodiscard]] Plan plan_for(const Geometry& g) const override {
-    const Tiling t = tiling(g);
     const Product& p = product();
-    const RingArguments arguments{planner().arguments(t, g.band, g.early_launch), g.stages, g.prefetch};
-    Launch launch = ring_launch(g, arguments);
-    // No more blocks than the waves need, since idle SMs leave their power to the others. A range may need them all.
-    const std::int64_t clusters =
-        p.m_ranged || p.n_ranged ? std::min<std::int64_t>(t.work, capacity(g)) : ceil_div(t.work, waves(g));
-    launch.grid = {static_cast<u32>(clusters * g.cluster())};
-    launch.cluster = {static_cast<u32>(g.cluster())};
-    // Blocks that fit in pairs are placed in pairs, while other SMs idle.
-    launch.shared_bytes = std::max(launch.shared_bytes, target().shared_bytes_per_sm / 2);
+    Launch launch = persistent_launch(g);
     if (g.tma_store) {
       launch.slots.push_back({offsetof(RingArguments, d),
                               tensor_map(p.d, {operand_d}, p.out_type, strip_rows, p.batch, p.d.batch_stride)});
     }
-    return planner().plan(launch, t);
-  }
-
-  /// A long prefetch pays if it is done before its kernel's turn, and otherwise holds up the loads behind it.
-  [[nodiscard]] double prefetch_gain_us(const Geometry& g) const {
-    if (g.prefetch < long_prefetch) return 0.05 * g.prefetch;
-    return has_idle_sms(g) && stages_used(g) <= long_prefetch / 2 ? 0.4 : -0.4;
+    return planner().plan(launch, tiling(g));
   }
 
   [[nodiscard]] model::Estimate estimate_for(const Geometry& g) const override {
-    const Tiling t = tiling(g);
-    model::Demand demand = tiled_demand(planner(), target(), t, g.band, capacity(g));
-    demand.blocks *= g.cluster();
-    // A persistent block has its SM to itself, however little it takes.
-    demand.block = {g.threads(), std::min(model::register_budget(g.threads()), g.values() + 40),
-                    target().shared_bytes_per_block, g.cluster()};
-    add_ring(demand, g, 1.0 * demand.blocks * t.steps_in_split);
-    demand.multicast = 1.0 * g.cluster() * (g.tile_m + g.tile_n) / (t.tile_m + t.tile_n);
+    model::Demand demand = persistent_demand(g, g.values() + 40);
+    add_wgmma(demand, g, 1.0 * demand.blocks * tiling(g).steps_in_split);
 
     const double cycles_per_us = target().rates.clock_ghz * 1e3;
     const double store_bytes = g.split_to > 0 ? 4 : form().output_bytes();
@@ -147,15 +91,11 @@ class Wgmma final : public RingTemplate<Geometry> {
     // Swapped, the warps wait for one another, and each reads C an element at a time.
     const double turning_us = !g.swap ? 0 : form().add_c ? 0.5 : 0.05;
     const double store_us = 0.2 + turning_us + g.tile_m * g.tile_n * store_bytes / bytes_per_cycle / cycles_per_us;
-    constexpr double first_load_us = 0.9;
+
     const bool hides_stores = g.consumers == Consumers::ping_pong;
     demand.block_latency_us = hides_stores ? 0.1 : store_us * 0.6;
-    demand.extra_us += first_load_us + store_us - demand.block_latency_us - prefetch_gain_us(g);
-    // The next call's repacking would crowd onto the few SMs that this kernel leaves idle.
-    if (repacks() && g.early_launch && waves(g) == 1) demand.extra_us += 1;
-    model::Estimate estimate = model::predict(target(), demand);
-    estimate.demand.block.shared_bytes = g.shared_bytes();
-    return estimate;
+    demand.extra_us += store_us - demand.block_latency_us;
+    return predict(g, demand);
   }
 };
 

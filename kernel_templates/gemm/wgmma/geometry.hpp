@@ -44,17 +44,15 @@ struct Geometry {
     return consumers != Consumers::cooperative ? 1 : left_rows() == 3 * slab_rows ? 3 : 2;
   }
   [[nodiscard]] constexpr int slabs() const { return left_rows() / slab_rows / warpgroups_on_tile(); }
-  [[nodiscard]] constexpr int cluster() const { return cluster_m * cluster_n; }
 
   /// For each thread. Split terms keep a running total apart from the tensor core's.
   [[nodiscard]] constexpr int sums() const { return slabs() * right_rows() / 2 * (form.is_split() ? 2 : 1); }
   /// With two stages' share of a left operand that is in registers.
   [[nodiscard]] constexpr int values() const { return sums() + (left_in_registers() ? 32 * slabs() : 0); }
-  /// The producer is one warp, unless the consumers need the registers of a whole idle warpgroup.
-  [[nodiscard]] constexpr bool trades_registers() const { return warpgroups() == 2 && values() > 96; }
-  [[nodiscard]] constexpr int threads() const {
-    return warpgroups() * warpgroup_threads + (trades_registers() ? warpgroup_threads : 32);
+  [[nodiscard]] constexpr Crew crew() const {
+    return {4 * warpgroups(), 4 * warpgroups_on_tile(), warpgroups() == 2 && values() > 96};
   }
+  [[nodiscard]] constexpr int threads() const { return crew().threads(); }
 
   [[nodiscard]] constexpr int strip_columns() const { return line_bytes / form.output_bytes(); }
   [[nodiscard]] constexpr int strips_in_warp() const {

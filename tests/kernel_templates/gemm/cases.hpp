@@ -50,10 +50,14 @@ inline std::vector<Spec> awkward_gemms(Type type, Math math = Math::exact) {
 /// The same, and shapes with many waves of tiles, a very deep k, or more than 65,535 tiles or batches.
 inline std::vector<Spec> awkward_and_large_gemms(Type type, Math math = Math::exact) {
   std::vector<Spec> specs = awkward_gemms(type, math);
+  const Type sum_type = type == Type::f64 ? type : Type::f32;
   for (Gemm gemm : std::vector<Gemm>{
            {.m = 3000, .n = 2600, .k = 456, .layout = Layout::rrr},
            {.m = 2051, .n = 3333, .k = 131, .layout = Layout::ccr, .add_c = true},
            {.m = {1025, 2048}, .n = 4096, .k = 320, .layout = Layout::rcr, .bias = true},
+           {.m = 328, .n = 392, .k = 1100, .out_type = sum_type, .batch = 2, .add_c = true, .bias = true},
+           {.m = 648, .n = 301, .k = 1000, .layout = Layout::ccc, .bias = true},
+           {.m = 520, .n = 200, .k = 1032, .layout = Layout::ccr, .add_c = true},
            {.m = 16, .n = 2056, .k = 4104, .layout = Layout::rcr},
            {.m = 1500, .n = 100, .k = 2000, .layout = Layout::rcr},
            {.m = 40, .n = 24, .k = 300'000, .layout = Layout::crr},

@@ -51,10 +51,28 @@ TEST(GemmFamilies, SizesAreNotCompiledIn) {
   EXPECT_EQ(narrow->source(config).hash(), wide->source(wide->space().parse(narrow->space().text(config))).hash());
 }
 
+TEST(GemmFamilies, WgmmaTransposesAtMostTheSmallerTf32Input) {
+  constexpr std::int64_t m = 256, n = 512, k = 1024;
+  for (const auto& [layout, repacked] : {std::pair<Layout, std::int64_t>{Layout::rcr, 0},
+                                         {Layout::rrr, 0},
+                                         {Layout::ccr, 0},
+                                         {Layout::crr, m * k},
+                                         {Layout::crc, m * k}}) {
+    const Gemm gemm{.m = m, .n = n, .k = k, .layout = layout, .math = Math::tf32};
+    const auto family = bound("gemm/wgmma", gemm, preset("h100"));
+    const search::Config config = family->space().configs().at(0);
+    EXPECT_EQ(family->plan(config).workspace_bytes, 4 * repacked) << to_json_text(gemm);
+    if (repacked > 0) continue;
+    const compile::Compiled binary = compile::compile(family->source(config));
+    EXPECT_TRUE(binary.ok()) << to_json_text(gemm) << "\n" << binary.log;
+  }
+}
+
 class GemmFamily : public testing::TestWithParam<const char*> {};
 
 TEST_P(GemmFamily, EveryTunableChangesTheCodeOrThePlan) {
-  test::expect_every_tunable_to_matter(GetParam(), awkward_and_large_gemms(Type::bf16), 20);
+  const Type type = GetParam() == std::string_view("gemm/dmma") ? Type::f64 : Type::bf16;
+  test::expect_every_tunable_to_matter(GetParam(), awkward_and_large_gemms(type), 20);
 }
 
 TEST_P(GemmFamily, CompilesForEveryArchitectureThatItClaims) {
@@ -80,7 +98,8 @@ TEST_P(GemmFamily, CompilesForEveryArchitectureThatItClaims) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, GemmFamily,
-                         testing::Values("gemm/simt", "gemm/mma", "gemm/wgmma", "gemm/skinny", "gemm/small"),
+                         testing::Values("gemm/simt", "gemm/mma", "gemm/wgmma", "gemm/dmma", "gemm/skinny",
+                                         "gemm/small"),
                          [](const auto& parameter) { return std::string(parameter.param + 5); });
 
 }  // namespace

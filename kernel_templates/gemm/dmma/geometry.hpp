@@ -1,0 +1,33 @@
+#pragma once
+
+#include "kernel_templates/gemm/common/ring_geometry.hpp"
+
+namespace tiletune::gemm::dmma {
+
+constexpr int warps = 8;
+
+/// Persistent blocks, whose tile is cut among eight warps. Shared memory holds: barriers | stages.
+struct Geometry {
+  Form form;
+  int tile_m, tile_n, warps_m;
+  int slice_k;
+  int cluster_m, cluster_n;
+  int stages, split_to, band, prefetch;
+  bool early_launch;
+
+  [[nodiscard]] constexpr int warps_n() const { return warps / warps_m; }
+  [[nodiscard]] constexpr int warp_m() const { return tile_m / warps_m; }
+  [[nodiscard]] constexpr int warp_n() const { return tile_n / warps_n(); }
+
+  /// Of a thread: its sums, two slices of A and B, and addresses.
+  [[nodiscard]] constexpr int registers() const {
+    return (warp_m() * warp_n() + 2 * (warp_m() + warp_n()) * slice_k) / 16 + 36;
+  }
+  [[nodiscard]] constexpr Crew crew() const { return {warps, warps, registers() > 140}; }
+  [[nodiscard]] constexpr int threads() const { return crew().threads(); }
+
+  [[nodiscard]] constexpr Stage stage() const { return stage_for(form, tile_m, tile_n, false, cluster_m, cluster_n); }
+  [[nodiscard]] constexpr int shared_bytes() const { return barrier_bytes + stages * stage().bytes(); }
+};
+
+}  // namespace tiletune::gemm::dmma
