@@ -81,8 +81,8 @@ class PersistentTemplate : public RingTemplate<Geometry> {
                     target().shared_bytes_per_block, cluster(g)};
     this->add_ring(demand, g, 1.0 * demand.blocks * t.steps_in_split);
     demand.multicast = 1.0 * cluster(g) * (g.tile_m + g.tile_n) / (t.tile_m + t.tile_n);
-    demand.merging = merging(g, t);
-    constexpr double first_load_us = 0.7, cluster_start_us = 0.2;
+    demand.merging = merging(g, t, demand.multicast);
+    constexpr double first_load_us = 0.7, cluster_start_us = 0.25;
     if (cluster(g) > 1) demand.extra_us += cluster_start_us;
     demand.extra_us += first_load_us - prefetch_gain_us(g);
     // The next call's repacking would crowd onto the few SMs that this kernel leaves idle.
@@ -107,11 +107,13 @@ class PersistentTemplate : public RingTemplate<Geometry> {
   [[nodiscard]] bool has_idle_sms(const Geometry& g) const { return 2 * tiling(g).work <= capacity(g); }
   [[nodiscard]] bool repacks() const { return form().a.repack != Repack::none || form().b.repack != Repack::none; }
 
-  /// Only an input that several clusters need can be merged, and it is best done for whichever multicast leaves.
-  [[nodiscard]] double merging(const Geometry& g, const Tiling& t) const {
-    const bool a_is_left_out = waves(g) == 1 && g.cluster_n == 1 && g.band > 1;
-    const double shared_rows = (t.columns > 1 ? t.tile_m : 0) + (t.rows > 1 ? t.tile_n : 0);
-    return 1 + (a_is_left_out ? 0.45 : 0.6) * shared_rows / (t.tile_m + t.tile_n);
+  /// An input's loads merge only if enough clusters need it for some to be neighbours. A single wave runs in step,
+  /// which merges most, though little of what multicast has merged already, and less if adjacent blocks do not share A.
+  [[nodiscard]] double merging(const Geometry& g, const Tiling& t, double multicast) const {
+    const auto chance = [](std::int64_t clusters) { return std::min(1.0, (clusters - 1) / 8.0); };
+    const double merged_share = (chance(t.columns) * t.tile_m + chance(t.rows) * t.tile_n) / (t.tile_m + t.tile_n);
+    const double in_step = (g.cluster_n == 1 && g.band > 1 ? 0.8 : 1.1) / (multicast * multicast);
+    return 1 + (waves(g) == 1 ? in_step : 0.7) * merged_share;
   }
 
   /// A prefetch pays if it is done, on spare SMs, before its kernel's turn. Otherwise it holds up the loads behind it.

@@ -95,6 +95,8 @@ class Wgmma final : public PersistentTemplate<Geometry> {
     const bool hides_stores = g.consumers == Consumers::ping_pong;
     demand.block_latency_us = hides_stores ? 0.1 : store_us * 0.6;
     demand.extra_us += store_us - demand.block_latency_us;
+    // A lone warpgroup has no other to fill the gaps between its steps.
+    if (g.consumers == Consumers::single) demand.unit_efficiency = 0.96;
     return predict(g, demand);
   }
 };
