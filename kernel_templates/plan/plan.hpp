@@ -99,6 +99,9 @@ struct Launch {
   int shared_bytes = 0;  ///< Dynamic.
   /// The kernel may start before its predecessor ends, and calls `wait_for_previous_kernel` before it touches memory.
   bool overlaps_previous = false;
+  /// It leaves SMs divided as its neighbours in the stream need them, with the most shared memory and the least L1. An
+  /// SM must drain before it can be divided anew.
+  bool keeps_shared_memory = false;
   std::vector<std::uint8_t> argument{};  ///< The struct, complete but for the slots.
   std::vector<Slot> slots{};
 

@@ -147,6 +147,11 @@ class Kernel::State {
     for (const auto& [launch, kernel] : entries_) {
       load_in_context(kernel);
       if (launch->shared_bytes > 0) allow_all_shared_memory(kernel, device);
+      if (launch->keeps_shared_memory) {
+        require(driver().cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                              CU_SHAREDMEM_CARVEOUT_MAX_SHARED, kernel, device),
+                "preferring shared memory to L1");
+      }
       constexpr unsigned largest_portable_cluster = 8;
       if (launch->cluster.x * launch->cluster.y * launch->cluster.z > largest_portable_cluster)
         require(driver().cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1, kernel, device),

@@ -85,8 +85,8 @@ class PersistentTemplate : public RingTemplate<Geometry> {
     constexpr double first_load_us = 0.7, cluster_start_us = 0.25;
     if (cluster(g) > 1) demand.extra_us += cluster_start_us;
     demand.extra_us += first_load_us - prefetch_gain_us(g);
-    // The next call's repacking would crowd onto the few SMs that this kernel leaves idle.
-    if (repacks() && g.early_launch && waves(g) == 1) demand.extra_us += 1;
+    // The next call's repacking may crowd onto the few SMs that this kernel leaves idle.
+    if (repacks() && g.early_launch && waves(g) == 1) demand.extra_us += 0.2;
     return demand;
   }
 

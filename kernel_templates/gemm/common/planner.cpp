@@ -191,11 +191,15 @@ Launch Planner::reduce_launch(const Tiling& tiling) const {
 Plan Planner::plan(Launch main, const Tiling& tiling) const {
   main.entry = "multiply";
   std::ranges::copy(slots(tiling), std::back_inserter(main.slots));
+  const bool takes_shared_memory = 2 * main.shared_bytes >= target_.shared_bytes_per_sm;
   Pass pass;
   if (repacked_bytes_ > 0) pass.launches.push_back(repack_launch());
   pass.launches.push_back(std::move(main));
   if (tiling.splits > 1) pass.launches.push_back(reduce_launch(tiling));
-  for (Launch& launch : pass.launches) launch.overlaps_previous = target_.architecture >= 90;
+  for (Launch& launch : pass.launches) {
+    launch.overlaps_previous = target_.architecture >= 90;
+    launch.keeps_shared_memory = launch.overlaps_previous && takes_shared_memory && launch.entry != "multiply";
+  }
   return {.passes = {pass}, .workspace_bytes = repacked_bytes_ + partial_bytes(tiling)};
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernel_templates/device/block.cuh"
+#include "kernel_templates/device/load.cuh"
 #include "kernel_templates/gemm/common/types.cuh"
 
 namespace tiletune::gemm {
@@ -93,18 +94,33 @@ inline void transpose_lines(const RepackJob& job, u32 block) {
   }
 }
 
+/// What a block can do before the previous kernel ends: ask L2 for its tile.
+template <bool Transposes>
+inline void prefetch_tile(const RepackJob& job, u32 block) {
+  constexpr int length = repack_length(Transposes), run = 64 / sizeof(Input), runs = length / run;
+  const RepackTile tile(job, block, Transposes);
+#pragma unroll
+  for (int i = threadIdx.x; i < repack_lines(Transposes) * runs; i += pass_threads) {
+    const int line = tile.line + i / runs, along = tile.along + i % runs * run;
+    if (line < job.lines && along < job.length) prefetch_line(element_at<Input>(job.from, tile.batch, line, along));
+  }
+}
+
 template <Repack Mode>
 inline void repack_input(const RepackJob& job, u32 block) {
-  if constexpr (Mode == Repack::transpose) {
-    transpose_lines(job, block);
-  } else if constexpr (Mode != Repack::none) {
-    copy_lines<Mode>(job, block);
+  if constexpr (Mode != Repack::none) {
+    prefetch_tile<Mode == Repack::transpose>(job, block);
+    wait_for_previous_kernel();
+    let_next_kernel_start();
+    if constexpr (Mode == Repack::transpose) {
+      transpose_lines(job, block);
+    } else {
+      copy_lines<Mode>(job, block);
+    }
   }
 }
 
 extern "C" __global__ void __launch_bounds__(pass_threads) repack(const __grid_constant__ RepackArguments args) {
-  wait_for_previous_kernel();
-  let_next_kernel_start();
   if (blockIdx.x < args.a.blocks) {
     repack_input<form.a.repack>(args.a, blockIdx.x);
   } else {

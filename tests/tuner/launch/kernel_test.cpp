@@ -38,7 +38,8 @@ class StubbedKernel : public testing::Test {
 };
 
 TEST_F(StubbedKernel, PassesAttributesAndPreparesEachDeviceOnce) {
-  const Kernel kernel = kernel_of({.cluster = {2}, .shared_bytes = 100'000, .overlaps_previous = true});
+  const Kernel kernel =
+      kernel_of({.cluster = {2}, .shared_bytes = 100'000, .overlaps_previous = true, .keeps_shared_memory = true});
   for (const int device : {0, 1, 0, 1}) {
     stub::use_device(device);
     kernel(arguments_, nullptr);
@@ -48,7 +49,7 @@ TEST_F(StubbedKernel, PassesAttributesAndPreparesEachDeviceOnce) {
   EXPECT_EQ(launches[1].device, 1);
   EXPECT_EQ(launches[1].cluster_blocks, 2);
   EXPECT_TRUE(launches[1].overlaps_previous);
-  EXPECT_EQ(stub::take_calls("cuKernelSetAttribute"), 2);
+  EXPECT_EQ(stub::take_calls("cuKernelSetAttribute"), 4);
 }
 
 TEST_F(StubbedKernel, AllocatesWorkspaceUnlessItIsGivenSome) {

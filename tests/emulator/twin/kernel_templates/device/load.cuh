@@ -14,6 +14,8 @@ Vector<T, N> load_global(const T* address) {
   return vector_at<N>(address);
 }
 
+inline void prefetch_line(const void* /*address*/) {}
+
 template <class T, int N>
 Vector<T, N> load_texture(const TextureView& texture, int offset) {
   if (offset % N != 0) emulator::fault("a texture offset is not a whole number of texels");
