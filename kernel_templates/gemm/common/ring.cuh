@@ -79,11 +79,12 @@ class Ring {
     publish_barriers();
   }
 
-  void fill(const PanelSource<S.a()>& a, const PanelSource<S.b()>& b, int step, int a_term = 0, int b_term = 0) {
+  /// Terms go by operand and not by input, since that is how the consumers pair them.
+  void fill(const PanelSource<S.a()>& a, const PanelSource<S.b()>& b, int step, int left_term = 0, int right_term = 0) {
     empty(index_).wait(phase_ ^ 1);
     full(index_).arrive_expecting(stage_bytes);
-    a.load(data(index_) + a_offset, full(index_), step, a_term);
-    b.load(data(index_) + b_offset, full(index_), step, b_term);
+    a.load(data(index_) + a_offset, full(index_), step, S.swapped ? right_term : left_term);
+    b.load(data(index_) + b_offset, full(index_), step, S.swapped ? left_term : right_term);
     advance();
   }
 

@@ -6,7 +6,7 @@ namespace tiletune::gemm::wgmma {
 
 enum class Consumers {
   single,       ///< One warpgroup.
-  cooperative,  ///< Two or three, each with its share of the rows of every tile.
+  cooperative,  ///< Two or three, each with its share of the left operand's rows.
   ping_pong,    ///< Two, with alternate tiles, so that one multiplies while the other stores.
 };
 
