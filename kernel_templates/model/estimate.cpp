@@ -80,8 +80,9 @@ Estimate predict(const Target& target, const Demand& demand) {
   // Nothing hides the start of the first wave, nor the end of the last.
   const double first_together = std::ceil(std::min(blocks, resident) / sms);
   const double busy_us = full_waves * full.time_us + last.time_us + demand.block_latency_us * (1 - 1 / first_together);
-  estimate.bound = demand.extra_us > busy_us ? "launch" : full_waves > 0 ? full.name : last.name;
-  estimate.time_us = (busy_us + demand.extra_us) / demand.steps;
+  const double starts_us = blocks * demand.block_start_us;
+  estimate.bound = std::max(demand.extra_us, starts_us) > busy_us ? "launch" : full_waves > 0 ? full.name : last.name;
+  estimate.time_us = (std::max(busy_us, starts_us) + demand.extra_us) / demand.steps;
   return estimate;
 }
 

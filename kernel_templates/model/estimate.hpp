@@ -26,6 +26,7 @@ struct Demand {
   double bytes_in_flight = 0;   ///< Of global loads, for each block.
   double warps_to_fill = 8;     ///< Resident warps on an SM that hide the latency of this code's instructions.
   double block_latency_us = 0;  ///< A block's prologue and epilogue, which only its neighbours on the SM can hide.
+  double block_start_us = 0;    ///< The least time from one block's start to the next, over the whole GPU.
   double extra_us = 0;          ///< Launch overhead, and other launches of the same pass.
   int steps = 1;                ///< Time steps that the launch advances.
 

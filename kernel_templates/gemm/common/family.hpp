@@ -59,6 +59,9 @@ class GemmTemplate : public Template<Geometry> {
                          "whether the next kernel may take its place on the SMs while this one runs");
   }
 
+  /// Blocks that allow an early launch follow one another half as fast.
+  static double block_start_us(const Geometry& g) { return g.early_launch ? 1.2e-3 : 0.65e-3; }
+
  private:
   std::string name_;
   Planner planner_;

@@ -27,7 +27,7 @@ class PersistentTemplate : public RingTemplate<Geometry> {
   /// Declares those that follow `split_to`.
   void launch_tunables() {
     this->launch_tunable("band", &Geometry::band, {1, 4, 8, 16}, "rows of tiles that are swept together");
-    require("bands above 4 keep B in L2 between waves, and a band of 1 lets neighbours in a single wave share A",
+    require("deep bands are for many waves, and a band of 1 for a single wave without multicast of A",
             [this](const Geometry& g) {
               const Tiling t = tiling(g);
               const bool single_wave = t.rows * t.columns <= capacity(g);

@@ -72,8 +72,8 @@ class PipelinedTemplate : public GemmTemplate<Geometry> {
     demand.block = {g.threads(), g.registers(), g.pipeline().shared_bytes()};
     demand.register_limit = model::register_budget(g.threads(), g.blocks_per_sm());
     demand.block_latency_us = 1.2;
-    demand.extra_us += t.work / (gpu.rates.clock_ghz * 1e3) / 2;  // the GPU starts about a block a cycle, half hidden
     add_pipeline(demand, g.pipeline(), 1.0 * t.work * t.steps_in_split);
+    demand.block_start_us = this->block_start_us(g);
     return demand;
   }
 };

@@ -96,6 +96,8 @@ class Simt final : public PipelinedTemplate<Geometry> {
     const double stores = sums / std::min(g.b_fragment().group(), form().output_vector);
     demand.instructions +=
         slices * sums + t.work * warps * (prologue_instructions + sums + stores * store_instructions);
+    // Operands that come several k at a time leave so many sums no registers to spare, and FMAs then wait for banks.
+    if (sums >= 128 && (g.a_fragment().depth() > 1 || g.b_fragment().depth() > 1)) demand.instructions *= 1.1;
     demand.shared_cycles += t.work * warps * stores * g.lanes_m;
     demand.warps_to_fill = sums >= 64 ? 8 : 16;
     return model::predict(target(), demand);

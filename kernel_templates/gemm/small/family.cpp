@@ -58,6 +58,7 @@ class Small final : public GemmTemplate<Geometry> {
   [[nodiscard]] model::Estimate estimate_for(const Geometry& g) const override {
     model::Demand demand = tiled_demand(planner(), target(), tiling(g), 1, 1);
     demand.blocks = blocks(g);
+    demand.block_start_us = block_start_us(g);
     demand.block = {g.threads(), registers(g), g.shared_bytes()};
     demand.unit = form().input == Element::f64 ? Unit::f64 : Unit::f32;
     const double warps = demand.blocks * g.threads() / 32.0, sums = g.thread_m * g.thread_n;
