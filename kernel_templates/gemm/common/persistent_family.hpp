@@ -107,11 +107,15 @@ class PersistentTemplate : public RingTemplate<Geometry> {
   [[nodiscard]] bool has_idle_sms(const Geometry& g) const { return 2 * tiling(g).work <= capacity(g); }
   [[nodiscard]] bool repacks() const { return form().a.repack != Repack::none || form().b.repack != Repack::none; }
 
-  /// An input's loads merge only if enough clusters need it for some to be neighbours. A single wave runs in step,
-  /// which merges most, though little of what multicast has merged already, and less if adjacent blocks do not share A.
+  /// Only whole lines merge, and only if enough clusters need them for some to be neighbours. A single wave runs in
+  /// step, which merges most, though little of what multicast has merged already, and less if adjacent blocks do not
+  /// share A.
   [[nodiscard]] double merging(const Geometry& g, const Tiling& t, double multicast) const {
-    const auto chance = [](std::int64_t clusters) { return std::min(1.0, (clusters - 1) / 8.0); };
-    const double merged_share = (chance(t.columns) * t.tile_m + chance(t.rows) * t.tile_n) / (t.tile_m + t.tile_n);
+    const auto chance = [&](const Feed& input, std::int64_t clusters) {
+      return this->has_whole_lines(input.matrix) ? std::min(1.0, (clusters - 1) / 8.0) : 0;
+    };
+    const double merged_rows = chance(planner().a(), t.columns) * t.tile_m + chance(planner().b(), t.rows) * t.tile_n;
+    const double merged_share = merged_rows / (t.tile_m + t.tile_n);
     const double in_step = (g.cluster_n == 1 && g.band > 1 ? 0.8 : 1.1) / (multicast * multicast);
     return 1 + (waves(g) == 1 ? in_step : 0.7) * merged_share;
   }

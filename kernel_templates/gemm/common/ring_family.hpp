@@ -91,6 +91,11 @@ class RingTemplate : public GemmTemplate<Geometry> {
             .swizzle_bytes = line_bytes};
   }
 
+  /// Whether each of an input's lines starts where one of L2's does.
+  [[nodiscard]] bool has_whole_lines(const Matrix& input) const {
+    return input.lines == 1 || input.ld * this->form().factor_bytes() % line_bytes == 0;
+  }
+
   /// Adds what it costs to fill the ring for `steps` steps.
   void add_ring(model::Demand& demand, const Geometry& g, double steps) const {
     const Stage stage = g.stage();
@@ -116,12 +121,12 @@ class RingTemplate : public GemmTemplate<Geometry> {
 
  private:
   /// What a panel costs beyond its own lines, in lines. `extent` is the input's, along m or n.
-  static double wasted_lines(const Matrix& matrix, const Panel& panel, std::int64_t extent) {
+  [[nodiscard]] double wasted_lines(const Matrix& matrix, const Panel& panel, std::int64_t extent) const {
     // TMA fills the rows beyond a narrow input several times more slowly than it loads real ones.
     const std::int64_t missing = std::max<std::int64_t>(0, panel.rows - round_up(extent, 8));
     // A line that lies across two of L2's takes two requests.
-    const bool aligned = (matrix.lines == 1 || matrix.ld % panel.depth == 0) &&
-                         (panel.k_major || panel.rows >= extent || panel.rows % panel.depth == 0);
+    const bool aligned =
+        has_whole_lines(matrix) && (panel.k_major || panel.rows >= extent || panel.rows % panel.depth == 0);
     return 4.0 * missing + (aligned ? 0 : panel.boxes() * panel.box_lines());
   }
 

@@ -32,7 +32,7 @@ Html headline(std::span<const ResultRow> rows, const std::vector<ClassSummary>& 
       tile(fmt::format("{} of {}", std::ranges::count_if(rows, is_measured), rows.size()), "problems measured");
   for (const ClassSummary& kind : kinds)
     tiles += tile(speedup_text(kind.geometric_mean), "geometric mean, " + kind.name);
-  tiles += tile(std::to_string(trials), "trials");
+  if (trials > 0) tiles += tile(std::to_string(trials), "trials");  // Imported winners come without theirs.
   tiles += tile(fmt::format("{:.0f} s", tuning_s), "of tuning");
   return html("<div class=\"tiles\">{}</div>\n", tiles);
 }
