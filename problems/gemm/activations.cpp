@@ -26,10 +26,10 @@ int activation_of(expression::Graph& graph, std::string_view name, int x) {
   // Each node is made in a statement of its own, so that their order is the same under every compiler.
   const int half = times(0.5, x);
   if (name == "gelu")
-    return graph.apply(Op::multiply, half, one_plus(graph.apply(Op::erf, times(std::numbers::sqrt2 / 2, x))));
+    return graph.apply(Op::multiply, half, one_plus(approximately(Op::erf, times(std::numbers::sqrt2 / 2, x))));
   const int linear = times(std::numbers::sqrt2 * std::numbers::inv_sqrtpi, x), one = number(1);
   const int cubic = graph.apply(Op::multiply, linear, graph.apply(Op::fma, times(0.044715, x), x, one));
-  return graph.apply(Op::multiply, half, one_plus(graph.apply(Op::tanh, cubic)));
+  return graph.apply(Op::multiply, half, one_plus(approximately(Op::tanh, cubic)));
 }
 
 }  // namespace tiletune::gemm

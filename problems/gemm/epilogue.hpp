@@ -6,6 +6,7 @@
 
 #include "expression/graph.hpp"
 #include "problems/signature.hpp"
+#include "support/types.hpp"
 #include "tiletune/gemm.hpp"
 
 namespace tiletune::gemm {
@@ -36,8 +37,10 @@ struct EpilogueArray {
 struct Epilogue {
   /// The `index` of a `read` of the product's sums.
   static constexpr int sums = -1;
-  /// The `member` of an exponential or a division inside an activation. Fast hardware functions may do for those.
+  /// The `member` of an exp, a division, an erf or a tanh inside an activation. Faster forms may do for those, of which
+  /// the last two err by up to `approximation_error`, however small they are.
   static constexpr int approximate = 1;
+  static constexpr double approximation_error = 0x1p-21;
 
   Type type = Type::f32;  ///< Of the arithmetic.
   std::vector<expression::Node> code{};
@@ -46,6 +49,12 @@ struct Epilogue {
   std::string canonical{};
 
   [[nodiscard]] int outputs() const { return std::ranges::count(arrays, true, &EpilogueArray::is_output); }
+
+  /// Whether an operation takes its faster form. That errs far less than rounding to a 16-bit output does.
+  [[nodiscard]] bool approximates(const expression::Node& node) const {
+    const auto is_wide = [](const EpilogueArray& array) { return array.is_output && size_of(array.type) > 2; };
+    return node.member == approximate && type == Type::f32 && std::ranges::none_of(arrays, is_wide);
+  }
 };
 
 /// What one of a Gemm's tables has under this name.

@@ -39,6 +39,13 @@ TEST(EmulatedWgmma, CooperativeClustersStoreByTma) {
                     "tile_m=128 tile_n=80 consumers=cooperative cluster_m=2 cluster_n=2 tma_store=1 stages=3"));
 }
 
+TEST(EmulatedWgmma, ClustersSplitK) {
+  EXPECT_TRUE(check("gemm/wgmma", in(Type::bf16, {.m = {129, 264}, .n = 88, .k = 520, .layout = rcr, .bias = true}),
+                    "tile_m=128 tile_n=80 consumers=cooperative cluster_k=2 cluster_m=2 tma_store=1 stages=3"));
+  EXPECT_TRUE(check("gemm/wgmma", in(Type::f16, {.m = 20, .n = 528, .k = 72, .activation = Activation::swiglu}),
+                    "swap_ab=1 tile_m=16 tile_n=256 consumers=cooperative cluster_k=2 cluster_n=2"));
+}
+
 TEST(EmulatedWgmma, ReadsLinesAlongMAndN) {
   EXPECT_TRUE(check("gemm/wgmma", in(Type::f16, {.m = 72, .n = 136, .k = 72, .layout = crr, .add_c = true}),
                     "tile_m=64 tile_n=96 consumers=single cluster_m=2 tma_store=0"));

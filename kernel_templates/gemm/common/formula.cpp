@@ -1,6 +1,6 @@
 #include "kernel_templates/gemm/common/formula.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "support/names.hpp"
 
@@ -19,19 +19,11 @@ std::string initializer(const ArrayAccess& access) {
       access.unread_if_zero, access.per_batch);
 }
 
-/// The fast functions err far less than rounding to a 16-bit output does.
-bool may_approximate(const Epilogue& epilogue) {
-  return epilogue.type == Type::f32 && std::ranges::none_of(epilogue.arrays, [](const EpilogueArray& array) {
-           return array.is_output && size_of(array.type) > 2;
-         });
-}
-
 std::string arithmetic_text(const Epilogue& epilogue, const Node& node) {
+  if (epilogue.approximates(node))
+    return fmt::format("approximate::{}(v{})", operation(node.op).name, fmt::join(node.inputs(), ", v"));
   const auto operand = [&](int which) { return fmt::format("v{}", node.operands[which]); };
-  if (node.member != Epilogue::approximate || !may_approximate(epilogue))
-    return cuda_expression(node.op, epilogue.type, operand(0), operand(1), operand(2));
-  return node.op == Op::exp ? fmt::format("__expf({})", operand(0))
-                            : fmt::format("__fdividef({}, {})", operand(0), operand(1));
+  return cuda_expression(node.op, epilogue.type, operand(0), operand(1), operand(2));
 }
 
 }  // namespace
@@ -78,7 +70,8 @@ std::string formula_source(const Product& product) {
   for (std::size_t at = 0; at < epilogue.code.size(); ++at)
     body += fmt::format("    [[maybe_unused]] const Real v{} = {};\n", at, text_of(epilogue.code[at]));
 
-  return fmt::format(R"(#include "kernel_templates/gemm/common/arrays.cuh"
+  return fmt::format(R"(#include "kernel_templates/gemm/common/approximate.cuh"
+#include "kernel_templates/gemm/common/arrays.cuh"
 namespace tiletune::gemm {{
 struct Formula {{
   using Real = {};

@@ -12,6 +12,7 @@ struct Geometry {
   int tile_m, tile_n, warps_m;
   int mma_k;
   int cluster_m, cluster_n;
+  static constexpr int cluster_k = 1;
   int stages, split_k_per_sm, raster_group, prefetch;
   bool early_launch;
 

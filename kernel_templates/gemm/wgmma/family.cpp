@@ -7,6 +7,7 @@ namespace {
 TILETUNE_FITTED(fitted, "gemm/wgmma", store_start_us = 0.2, tma_bytes_per_cycle = 40, warp_bytes_per_cycle = 32,
                 stores_per_cycle = 5, exposed_store = 0.6, ping_pong_store_us = 0.1, swap_us = 0.05,
                 swap_with_c_us = 0.5,     // the warps wait for one another, and read C singly
+                trade_us = 0.6, traded_bytes_per_cycle = 30,  // between blocks that split k
                 lone_efficiency = 0.96);  // a lone warpgroup has no other to fill the gaps between its steps
 
 /// One tf32 input can pass through registers and so be spared its transposition: the larger, if it is used in place.
@@ -50,6 +51,23 @@ void add_stores(Space<Geometry>& s, const Planner& planner) {
             [](const Geometry& g) { return !g.staged_epilogue || !g.tma_store; });
 }
 
+/// Of blocks that split k.
+void limit_pairs(Space<Geometry>& s, const Planner& planner) {
+  s.require("k is split in a cluster or by split_k_per_sm, not both",
+            [](const Geometry& g) { return g.cluster_k == 1 || g.split_k_per_sm == 0; });
+  s.require("half of a tile's sums fit in the stages", [](const Geometry& g) {
+    return g.cluster_k == 1 || g.tile_m * g.tile_n / 2 * g.traits.accumulator_bytes() <= g.stages * g.stage().bytes();
+  });
+  s.require("the blocks fit in a grid", [&](const Geometry& g) {
+    return g.cluster_k == 1 || persistent_tiling(planner, g).work * cluster_size(g) <= most_blocks;
+  });
+  s.prune("a cluster splits a long k, for few waves, and has at most four blocks", [&](const Geometry& g) {
+    if (g.cluster_k == 1) return true;
+    return cluster_size(g) <= 4 && persistent_tiling(planner, g).steps >= 8 * waves(planner, g) &&
+           waves(planner, g) <= 3;
+  });
+}
+
 void declare(Space<Geometry>& s, const Planner& planner) {
   const Product& p = planner.product();
   const Traits& traits = planner.traits();
@@ -91,9 +109,15 @@ void declare(Space<Geometry>& s, const Planner& planner) {
             [](const Geometry& g) { return g.values() <= (g.warpgroups() == 3 ? 96 : 192); });
   s.prune("a large tile has two warpgroups",
           [](const Geometry& g) { return g.warpgroups() > 1 || g.accumulators() <= 128; });
+  s.tunable("cluster_k", &Geometry::cluster_k, p.is_grouped() ? std::vector{1} : std::vector{1, 2},
+            "blocks of a cluster that split k, and reduce through shared memory");
+  s.require("blocks that split k have two cooperative warpgroups, and a step each", [&](const Geometry& g) {
+    return g.cluster_k == 1 || (g.warpgroups_on_tile() == 2 && p.k > g.stage().depth());
+  });
   add_clusters(s, planner);
   add_stores(s, planner);
   add_persistent(s, planner);
+  limit_pairs(s, planner);
   s.prune("split-k has no use for a TMA store",
           [](const Geometry& g) { return g.split_k_per_sm == 0 || !g.tma_store; });
   s.prune("ping-pong has two tiles for a block",
@@ -203,6 +227,12 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
     const bool hides_stores = g.consumers == Consumers::ping_pong;
     demand.block_latency_us = hides_stores ? fitted.ping_pong_store_us : store_us * fitted.exposed_store;
     demand.extra_us += store_us - demand.block_latency_us;
+    if (g.cluster_k > 1) {  // Each tile has blocks of its own, so nothing hides their start or their end.
+      const double trade_us =
+          fitted.trade_us + sums / 2 * traits.accumulator_bytes() / fitted.traded_bytes_per_cycle / cycles_per_us;
+      demand.block_latency_us = ring_fitted.first_load_us + trade_us + store_us * fitted.exposed_store;
+      demand.extra_us -= ring_fitted.first_load_us + store_us * (1 - fitted.exposed_store);
+    }
     if (g.consumers == Consumers::single) demand.unit_efficiency = fitted.lone_efficiency;
   });
 }

@@ -24,7 +24,7 @@ struct Geometry {
   int tile_m, tile_n;
   bool swap_ab;  ///< B is wgmma's left operand, whose rows come in slabs, and A its right one.
   Consumers consumers;
-  int cluster_m, cluster_n;
+  int cluster_m, cluster_n, cluster_k;
   bool tma_store;
   bool staged_epilogue;  ///< The sums pass through shared memory before the epilogue, and not its results after it.
   int stages, split_k_per_sm, raster_group, prefetch;
@@ -33,7 +33,7 @@ struct Geometry {
   /// A thread has two slabs' worth of the left operand, and all of the right one.
   [[nodiscard]] constexpr ColumnOrder order() const { return order_for_tma(traits, swap_ab ? slab_rows : tile_n / 2); }
   [[nodiscard]] constexpr StageLayout stage() const {
-    return stage_for(traits, tile_m, tile_n, swap_ab, order(), cluster_m, cluster_n);
+    return stage_for(traits, tile_m, tile_n, swap_ab, order(), cluster_m, cluster_n, cluster_k);
   }
   [[nodiscard]] constexpr int left_rows() const { return swap_ab ? tile_n : tile_m; }
   [[nodiscard]] constexpr int right_rows() const { return swap_ab ? tile_m : tile_n; }

@@ -4,6 +4,7 @@
 #include "kernel_templates/gemm/common/repack.cuh"
 #include "kernel_templates/gemm/common/tma/persistent.cuh"
 #include "kernel_templates/gemm/wgmma/mainloop.cuh"
+#include "kernel_templates/gemm/wgmma/pair.cuh"
 #include "kernel_templates/gemm/wgmma/staged_store.cuh"
 #include "kernel_templates/gemm/wgmma/store.cuh"
 
@@ -36,6 +37,7 @@ inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
     };
     writer.prepare(args.gemm, work);
     run_mainloop<geometry>(args.gemm, ring, work, slab, acc, pass_turn);
+    if (geometry.cluster_k > 1 && !add_partners_sums<geometry>(ring.data(0), warpgroup, acc)) break;
     writer.store(args, work, slab, acc);
   }
   writer.drain();

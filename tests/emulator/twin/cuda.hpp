@@ -188,7 +188,5 @@ TILETUNE_MATH(erf)
 TILETUNE_MATH(erfc)
 TILETUNE_MATH(tanh)
 
-inline float __expf(float x) { return expf(x); }
-inline float __fdividef(float a, float b) { return a / b; }
 inline int abs(int x) { return x < 0 ? -x : x; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return tiletune::u64{a} * b >> 32; }

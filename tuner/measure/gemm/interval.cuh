@@ -26,6 +26,8 @@ struct Intervals {
 
   static I exactly(Real value) { return {value, value}; }
   static I around(Real value, Real error) { return {value - error, value + error}; }
+  /// An infinite error comes from an infinite operand, whose result is no less certain for it.
+  static I padded(I a, Real error) { return error - error == 0 ? I{a.low - error, a.high + error} : a; }
 
   static I negate(I a) { return {-a.high, -a.low}; }
   static I abs(I a) { return a.holds_zero() ? I{0, a.magnitude()} : between(::fabs(a.low), ::fabs(a.high)); }
@@ -113,9 +115,6 @@ struct Intervals {
   static I corners(I a, I b, const Function& of) {
     return hull(between(of(a.low, b.low), of(a.low, b.high)), between(of(a.high, b.low), of(a.high, b.high)));
   }
-
-  /// An infinite error comes from an infinite operand, whose result is no less certain for it.
-  static I padded(I a, Real error) { return error - error == 0 ? I{a.low - error, a.high + error} : a; }
 
   static I rounded(I a, Real roundoffs) {
     const Real more = 1 + roundoffs * roundoff, fewer = 1 - roundoffs * roundoff;

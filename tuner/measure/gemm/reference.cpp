@@ -26,7 +26,9 @@ std::string verify_text(const gemm::Epilogue& epilogue) {
     if (node.op == Op::param) return fmt::format("element.param({})", node.index);
     if (node.op == Op::read && node.index == gemm::Epilogue::sums) return fmt::format("element.sum({})", node.member);
     if (!is_arithmetic(node.op)) return fmt::format("element.array({}, {})", node.index, node.member);
-    return fmt::format("I::{}(v{})", operation(node.op).name, fmt::join(node.inputs(), ", v"));
+    std::string text = fmt::format("I::{}(v{})", operation(node.op).name, fmt::join(node.inputs(), ", v"));
+    if ((node.op != Op::erf && node.op != Op::tanh) || !epilogue.approximates(node)) return text;
+    return fmt::format("I::padded({}, {})", text, gemm::Epilogue::approximation_error);
   };
   for (std::size_t at = 0; at < epilogue.code.size(); ++at) {
     const expression::Node& node = epilogue.code[at];

@@ -48,20 +48,23 @@ struct StageLayout {
   bool swapped = false;  ///< The left operand is B, so the accumulators are a transposed tile of D.
   int terms = 1;         ///< Stages in one step of k.
   bool grouped = false;
+  int cluster_k = 1;  ///< Blocks of a persistent cluster that divide a tile's k.
 
   [[nodiscard]] constexpr TmaTile a() const { return swapped ? right : left; }
   [[nodiscard]] constexpr TmaTile b() const { return swapped ? left : right; }
   [[nodiscard]] constexpr int depth() const { return left.depth; }
+  /// The blocks that share their loads. Their ranks are adjacent.
+  [[nodiscard]] constexpr int multicast() const { return left.multicast * right.multicast; }
   [[nodiscard]] constexpr int bytes() const { return left.bytes() + right.bytes(); }
 };
 
 /// The stage for a tile of D, in a cluster of `cluster_m` x `cluster_n` tiles that share their loads.
 constexpr StageLayout stage_for(const Traits& traits, int tile_m, int tile_n, bool swapped, ColumnOrder order,
-                                int cluster_m = 1, int cluster_n = 1) {
+                                int cluster_m = 1, int cluster_n = 1, int cluster_k = 1) {
   const int depth = swizzle_bytes / traits.element_bytes();
   const TmaTile a{tile_m, depth, traits.a.k_major, cluster_n},
       b{tile_n, depth, traits.b.k_major, cluster_m, order, traits.is_weight_only() ? facts_of(traits.b.type).bits : 0};
-  return {swapped ? b : a, swapped ? a : b, swapped, traits.terms(), traits.grouped};
+  return {swapped ? b : a, swapped ? a : b, swapped, traits.terms(), traits.grouped, cluster_k};
 }
 
 /// The rows of the right operand that are sure to share a scale, counted from any multiple of this in a tile.

@@ -6,11 +6,13 @@
 namespace tiletune::gemm {
 
 /// This block's tiles. A cluster takes cluster_m x cluster_n at a time; those beyond D load zeros and store nothing.
+/// Where its blocks also divide k, the grid has a cluster for every such group of tiles.
 template <StageLayout S>
 class PersistentSchedule {
  public:
   static constexpr int tile_m = S.a().rows, tile_n = S.b().rows, depth = S.depth();
-  static constexpr int cluster_m = S.b().multicast, cluster_n = S.a().multicast, cluster = cluster_m * cluster_n;
+  static constexpr int cluster_m = S.b().multicast, cluster_n = S.a().multicast, cluster_k = S.cluster_k;
+  static constexpr int cluster = S.multicast() * cluster_k;
 
   explicit PersistentSchedule(const RingArguments& args)
       : args_(args), schedule_(args.gemm, tile_m * cluster_m, tile_n * cluster_n, depth) {}
@@ -19,10 +21,18 @@ class PersistentSchedule {
   static u32 stride() { return gridDim.x / cluster; }
   u32 end() const { return schedule_.size(); }
 
+  static int rank_k() { return blockIdx.x / S.multicast() % cluster_k; }
+  /// The rank of the block that has the other half of k.
+  static int partner() { return blockIdx.x % cluster ^ S.multicast(); }
+
   WorkTile operator[](u32 index) const {
     WorkTile work = schedule_[index];
     work.row += rank_m() * tile_m;
     work.column += rank_n() * tile_n;
+    if constexpr (cluster_k > 1) {
+      work.first_step += rank_k() * (work.steps / 2);
+      work.steps = (work.steps + rank_k()) / 2;
+    }
     return work;
   }
 
@@ -32,7 +42,7 @@ class PersistentSchedule {
             layer_of<S>(args_.gemm.a, work.batch),
             static_cast<int>(args_.gemm.m),
             rank_n(),
-            static_cast<u16>(first_row << rank_m())};
+            static_cast<u16>(first_row << (first_sharer<S>() + rank_m()))};
   }
 
   TmaSource<S.b()> b_source(const WorkTile& work) const {
@@ -41,15 +51,15 @@ class PersistentSchedule {
             layer_of<S>(args_.gemm.b, work.batch),
             static_cast<int>(args_.gemm.n),
             rank_m(),
-            static_cast<u16>(first_column << rank_n() * cluster_m)};
+            static_cast<u16>(first_column << (first_sharer<S>() + rank_n() * cluster_m))};
   }
 
  private:
   /// A's tile goes to the blocks in the same row of the cluster, and B's to those in the same column.
-  static constexpr int first_column = (1 << cluster_m) - 1, first_row = ((1 << cluster) - 1) / first_column;
+  static constexpr int first_column = (1 << cluster_m) - 1, first_row = ((1 << S.multicast()) - 1) / first_column;
 
   static int rank_m() { return blockIdx.x % cluster_m; }
-  static int rank_n() { return blockIdx.x % cluster / cluster_m; }
+  static int rank_n() { return blockIdx.x % S.multicast() / cluster_m; }
 
   const RingArguments& args_;
   Schedule<S.grouped> schedule_;
@@ -104,6 +114,7 @@ __forceinline__ void run_persistent_block(const RingArguments& args, const Consu
     if constexpr (Roles.trades_registers) lower_registers_to<40>();
     if (warp == producer && is_elected()) produce(ring, tiles, first);
     __syncwarp();
+    if (S.cluster_k > 1 && tiles.first() < tiles.end()) sync_cluster_relaxed();  // where the consumers trade sums
   } else {
     await_barriers();
     if constexpr (Roles.trades_registers) raise_registers_to<232>();

@@ -10,7 +10,7 @@ TILETUNE_FITTED(persistent_fitted, "gemm/common/tma", cluster_start_us = 0.25,
                 merging_clusters = 8, merging_in_step = 1.1, merging_apart = 0.8, merging_in_waves = 0.7,
                 short_prefetch_gain_us = 0.2, short_prefetch_loss_us = 0.1, long_prefetch_us = 0.4);
 
-int cluster_size(const auto& g) { return g.cluster_m * g.cluster_n; }
+int cluster_size(const auto& g) { return g.cluster_m * g.cluster_n * g.cluster_k; }
 
 /// Clusters that run at once.
 int capacity(const Target& target, const auto& g) {
@@ -28,7 +28,8 @@ std::int64_t waves(const Planner& planner, const auto& g) {
 }
 
 std::int64_t persistent_stages(const Planner& planner, const auto& g) {
-  return waves(planner, g) * persistent_tiling(planner, g).steps_in_split * g.traits.terms();
+  const std::int64_t steps = persistent_tiling(planner, g).steps_in_split;
+  return (g.cluster_k > 1 ? ceil_div(steps, g.cluster_k) : waves(planner, g) * steps) * g.traits.terms();
 }
 
 bool has_idle_sms(const Planner& planner, const auto& g) {
@@ -77,7 +78,8 @@ Launch persistent_launch(const Planner& planner, const auto& g) {
   // No more blocks than the waves need, since idle SMs leave their power to the others. A range may need them all, and
   // so may other groups.
   const Product& p = planner.product();
-  const std::int64_t clusters = p.m_ranged || p.n_ranged || p.is_grouped()
+  const std::int64_t clusters = g.cluster_k > 1 ? t.work
+                                : p.m_ranged || p.n_ranged || p.is_grouped()
                                     ? std::min<std::int64_t>(t.most_work, capacity(planner.target(), g))
                                     : ceil_div(t.work, waves(planner, g));
   Launch launch = ring_launch(planner, g, clusters * cluster_size(g), cluster_size(g),
@@ -120,13 +122,14 @@ model::Estimate persistent_estimate(const Planner& planner, const auto& g, int r
   // A persistent block has its SM to itself, however little it takes.
   demand.block = {g.threads(), std::min(model::register_budget(g.threads()), registers), gpu.shared_bytes_per_block,
                   cluster_size(g)};
-  add_ring(demand, planner, g, 1.0 * demand.blocks * t.steps_in_split);
-  demand.multicast = 1.0 * cluster_size(g) * (g.tile_m + g.tile_n) / (t.tile_m + t.tile_n);
+  const double steps = 1.0 * demand.blocks * t.steps_in_split / g.cluster_k;
+  add_ring(demand, planner, g, steps);
+  demand.multicast = 1.0 * g.cluster_m * g.cluster_n * (g.tile_m + g.tile_n) / (t.tile_m + t.tile_n);
   demand.merging = l2_merging(planner, g, t, demand.multicast);
   if (cluster_size(g) > 1) demand.extra_us += persistent_fitted.cluster_start_us;
   demand.extra_us += ring_fitted.first_load_us - prefetch_gain_us(planner, g, demand.blocks);
   if (planner.repacks() && g.early_launch && waves(planner, g) == 1) demand.extra_us += persistent_fitted.crowding_us;
-  add_consumers(demand, 1.0 * demand.blocks * t.steps_in_split);
+  add_consumers(demand, steps);
   model::Estimate estimate = model::predict(gpu, demand);
   estimate.demand.block.shared_bytes = g.shared_bytes();
   return estimate;

@@ -56,12 +56,17 @@ inline int layer_of(const MatrixBatch& input, int batch) {
   return input.batch_stride == 0 ? 0 : batch * S.terms;
 }
 
+/// The rank in the cluster of the first block that shares this one's loads.
+template <StageLayout S>
+inline int first_sharer() {
+  return blockIdx.x / S.multicast() % S.cluster_k * S.multicast();
+}
+
 /// Each thread has its own position in the ring, which it keeps from tile to tile.
 template <StageLayout S>
 class Ring {
  public:
-  static constexpr int stage_bytes = S.bytes(), left_bytes = S.left.bytes(),
-                       multicast = S.left.multicast * S.right.multicast;
+  static constexpr int stage_bytes = S.bytes(), left_bytes = S.left.bytes(), multicast = S.multicast();
   static constexpr int a_offset = S.swapped ? left_bytes : 0, b_offset = S.swapped ? 0 : left_bytes;
 
   /// A stage that has landed, as its consumer sees it.
@@ -107,7 +112,7 @@ class Ring {
   void release(int index) const {
     const int lane = threadIdx.x % 32;
     if constexpr (multicast > 1) {
-      if (lane < multicast) arrive_in_block(empty(index), lane);
+      if (lane < multicast) arrive_in_block(empty(index), first_sharer<S>() + lane);
     } else {
       if (lane == 0) empty(index).arrive();
     }
