@@ -58,6 +58,11 @@ TEST(EmulatedFusion, WgmmaStoresGroupsByTmaUpToTheirLastWholeStrip) {
   EXPECT_TRUE(subject.check("tile_m=128 tile_n=256 consumers=cooperative tma_store=1 cluster_n=2"));
 }
 
+TEST(EmulatedFusion, WgmmaMovesMatricesByTma) {
+  for (const auto& [gemm, config] : gemm::tma_epilogues())
+    EXPECT_TRUE(Subject("gemm/wgmma", gemm).check(config + " tma_store=1 staged_epilogue=0 stages=3"));
+}
+
 TEST(EmulatedFusion, WgmmaTakesGroupAfterGroup) {
   const Subject subject(
       "gemm/wgmma",

@@ -1,5 +1,6 @@
 // GEMMs at the edges of what indices and f32 can hold.
 #include "tests/gpu/family_check.hpp"
+#include "tests/kernel_templates/gemm/cases.hpp"
 
 namespace tiletune::gemm {
 namespace {
@@ -14,6 +15,17 @@ TEST(GemmEdges, OperandsPast2To32ElementsAreRight) {
           .m = 40, .n = 40, .k = 40, .type = Type::bf16, .batch = 3, .stride_b = 64 * ld + 1, .stride_d = 64 * ld + 1}};
   for (const char* family : {"gemm/simt", "gemm/mma", "gemm/wgmma", "gemm/skinny", "gemm/small"}) {
     EXPECT_TRUE(gpu::check_family(family, specs, 1, 0));
+  }
+}
+
+TEST(GemmEdges, TmaMovesAnEpiloguesMatrices) {
+  TILETUNE_NEEDS_GPU();
+  for (auto [gemm, config] : gemm::tma_epilogues()) {
+    const std::string whole = config + " tma_store=1 staged_epilogue=0 stages=3";
+    EXPECT_TRUE(gpu::check_configs("gemm/wgmma", gemm, {whole}));
+    gemm.n = 9 * gemm.n.max;
+    gemm.fields.clear();
+    EXPECT_TRUE(gpu::check_configs("gemm/wgmma", gemm, {whole}));
   }
 }
 

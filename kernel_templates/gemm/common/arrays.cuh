@@ -18,6 +18,7 @@ inline Real as_stored(Real value) {
 template <Traits T, ArrayAccess A>
 struct ArrayView {
   using Element = type_of<A.type>;
+  static constexpr int array = A.array;
 
   /// Those outside D are arbitrary.
   template <int N>
@@ -85,14 +86,16 @@ struct ArrayView {
   template <int N>
   static Vector<Element, N> load_run(const Arguments& args, Coord coord, int column_end) {
     constexpr int width = lesser(N, A.vector);
-    // A load that does not depend on the row can serve all of a thread's rows.
-    constexpr bool has_rows = A.form == ArrayForm::row_major || A.form == ArrayForm::column_major;
-    const Element* from = at(args, coord);
     Vector<Element, N> values{};
 #pragma unroll
     for (int first = 0; first < N; first += width) {
-      if ((!has_rows || coord.row < coord.row_end) && coord.column + first < column_end)
-        vector_at<width>(&values[first]) = vector_at<width>(from + first * step(args));
+      if constexpr (A.form == ArrayForm::per_column) {
+        // With no condition, one load serves all of a thread's rows.
+        const int column = lesser(coord.column + first, column_end - width);
+        vector_at<width>(&values[first]) = vector_at<width>(at(args, {coord.batch, 0, column, 0}));
+      } else if (coord.row < coord.row_end && coord.column + first < column_end) {
+        vector_at<width>(&values[first]) = vector_at<width>(at(args, coord) + first * step(args));
+      }
     }
     return values;
   }

@@ -31,9 +31,13 @@ struct FusedEpilogue {
     Inputs<N, Count - 1> earlier;
     Vector<typename Read<Count - 1>::Element, N> last;
 
+    /// Calls `body(Constant<read>{}, values)` for each.
+    __forceinline__ void each(const auto& body) {
+      earlier.each(body);
+      body(Constant<Count - 1>{}, last);
+    }
     void load(const Arguments& args, Coord coord) {
-      earlier.load(args, coord);
-      last = Read<Count - 1>::template load<N>(args, coord);
+      each([&](auto read, auto& values) { values = Read<read.value>::template load<N>(args, coord); });
     }
     void take(int element, Accumulator* to) const {
       earlier.take(element, to);
@@ -43,6 +47,7 @@ struct FusedEpilogue {
 
   template <int N>
   struct Inputs<N, 0> {
+    void each(const auto& /*body*/) {}
     void load(const Arguments& /*args*/, Coord /*coord*/) {}
     void take(int /*element*/, Accumulator* /*to*/) const {}
   };

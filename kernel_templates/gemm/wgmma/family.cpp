@@ -23,32 +23,66 @@ InputNeeds needs_of(const Product& product) {
   return needs;
 }
 
-/// Where the accumulators are, an epilogue can give one row-major output of D's width.
-bool must_stage(const Product& p) { return p.gated != Gated::none || p.epilogue->outputs() > 1 || p.d().runs_down; }
+/// Whether the epilogue gives more than one row-major output of B's width, which is all that `SlabWriter` stores.
+bool has_other_outputs(const Product& p) {
+  return p.gated != Gated::none || p.epilogue->outputs() > 1 || p.d().runs_down;
+}
 
-/// There it also reads a matrix two elements at a time. The C of `add_c` may go unread, so that leaves it be.
+/// The C of `add_c` may go unread.
+bool is_always_read(const EpilogueArray& array) {
+  return array.subscript == Subscript::m_n && !array.is_output && array.unread_if_zero < 0;
+}
+
+/// `SlabWriter` also reads a matrix two elements at a time.
 bool prefers_staging(const Product& p) {
-  return must_stage(p) || std::ranges::any_of(p.epilogue->arrays, [](const EpilogueArray& array) {
-           return array.subscript == Subscript::m_n && !array.is_output && array.unread_if_zero < 0;
-         });
+  return has_other_outputs(p) || std::ranges::any_of(p.epilogue->arrays, is_always_read);
+}
+
+/// See `Geometry`.
+struct TmaArrays {
+  int inputs = 0, outputs = 0;
+};
+
+TmaArrays tma_arrays(const Product& p) {
+  if (p.gated == Gated::interleaved) return {};
+  TmaArrays arrays;
+  int room = most_tma_arrays - p.epilogue->outputs();
+  for (int index = 0; index < std::ssize(p.arrays); ++index) {
+    const EpilogueArray& array = p.epilogue->arrays[index];
+    const ArrayAccess access = access_of(p, index);
+    const bool is_movable = access.form == ArrayForm::row_major && size_of(array.type) == 2 && access.vector == 8;
+    if (array.is_output && (!is_movable || room < 0)) return {};
+    if (array.is_output) arrays.outputs |= 1 << index;
+    if (is_movable && is_always_read(array) && !array.has_parts && room > 0) {
+      arrays.inputs |= 1 << index;
+      --room;
+    }
+  }
+  return arrays.inputs != 0 || has_other_outputs(p) ? arrays : TmaArrays{};
 }
 
 void add_stores(Space<Geometry>& s, const Planner& planner) {
   const Product& p = planner.product();
+  const TmaArrays by_tma = tma_arrays(p);
+  s.fix("tma_inputs", &Geometry::tma_inputs, by_tma.inputs);
+  s.fix("tma_outputs", &Geometry::tma_outputs, by_tma.outputs);
+  const bool must_stage = has_other_outputs(p) && by_tma.outputs == 0;
   // TMA clips a line to whole multiples of 16 bytes only, so it must end on one.
-  const bool addressable = planner.traits().output_vector * planner.traits().output_bytes() == 16 && !must_stage(p);
+  const bool addressable = planner.traits().output_vector * planner.traits().output_bytes() == 16 && !must_stage;
   s.tunable("tma_store", &Geometry::tma_store, addressable ? std::vector{true, false} : std::vector{false},
-            "store D by TMA, and not from the warps")
+            "store D by TMA, and not from the warps; in whole strips, it moves an epilogue's other matrices too")
       .by_default(!prefers_staging(p));
   s.require("TMA stores rows of 128 bytes",
             [](const Geometry& g) { return !g.tma_store || g.tile_n >= g.strip_columns(); });
-  if (must_stage(p) || planner.matrices_read() == 0)
-    return s.fix("staged_epilogue", &Geometry::staged_epilogue, must_stage(p));
+  if (must_stage || (planner.matrices_read() == 0 && !has_other_outputs(p)))
+    return s.fix("staged_epilogue", &Geometry::staged_epilogue, must_stage);
   s.tunable("staged_epilogue", &Geometry::staged_epilogue, {false, true},
-            "pass the sums through shared memory first, so that the epilogue reads its matrices at full width")
+            "pass the sums through shared memory first, so that the warps move every matrix at full width")
       .by_default(prefers_staging(p));
   s.require("a staged epilogue stores from the warps",
             [](const Geometry& g) { return !g.staged_epilogue || !g.tma_store; });
+  s.require("gates and further outputs are staged, or leave by TMA from an unswapped tile of whole strips",
+            [&p](const Geometry& g) { return !has_other_outputs(p) || g.staged_epilogue || g.has_tma_epilogue(); });
 }
 
 /// Of blocks that split k.
@@ -118,6 +152,8 @@ void declare(Space<Geometry>& s, const Planner& planner) {
   add_stores(s, planner);
   add_persistent(s, planner);
   limit_pairs(s, planner);
+  s.require("TMA moves an epilogue's matrices only if split_k_per_sm is 0",
+            [](const Geometry& g) { return !g.has_tma_epilogue() || g.split_k_per_sm == 0; });
   s.prune("split-k has no use for a TMA store",
           [](const Geometry& g) { return g.split_k_per_sm == 0 || !g.tma_store; });
   s.prune("ping-pong has two tiles for a block",
@@ -130,7 +166,7 @@ void declare(Space<Geometry>& s, const Planner& planner) {
 /// Chosen so that, in the model, the best of them is within a few percent of the whole space's best over language
 /// models' layers at any m. Unlike heights fill the last wave at unlike sizes, and only one that does not store by TMA
 /// can split k.
-std::vector<std::string> shortlist(const Planner& planner) {
+std::vector<std::string> shortlisted_tiles(const Planner& planner) {
   const Traits& traits = planner.traits();
   if (traits.is_weight_only()) {
     return each_with(
@@ -193,12 +229,31 @@ std::vector<std::string> shortlist(const Planner& planner) {
           "tile_m=128 tile_n=192 consumers=ping_pong cluster_n=2"};
 }
 
+/// By default an epilogue of several matrices is staged, since that suits every tile. TMA is faster where it can serve.
+std::vector<std::string> shortlist(const Planner& planner) {
+  std::vector<std::string> configs = shortlisted_tiles(planner);
+  if (tma_arrays(planner.product()).outputs == 0 || planner.traits().is_weight_only()) return configs;
+  const std::vector<std::string> large = planner.traits().promotes
+                                             ? std::vector<std::string>{"tile_m=128 tile_n=128 consumers=cooperative"}
+                                             : std::vector<std::string>{"tile_m=128 tile_n=128 consumers=cooperative",
+                                                                        "tile_m=128 tile_n=256 consumers=cooperative"};
+  for (const std::string& tile : large) {
+    std::erase(configs, tile);
+    configs.push_back(tile + " tma_store=1 staged_epilogue=0");
+  }
+  return configs;
+}
+
 Launch launch(const Planner& planner, const Geometry& g) {
   const Product& p = planner.product();
   Launch launch = persistent_launch(planner, g);
-  if (g.tma_store) {
-    launch.slots.push_back({offsetof(RingArguments, d),
-                            tensor_map(p.d(), {p.d().operand}, p.out_type, strip_rows, p.batch, p.d().batch_stride)});
+  const int by_tma = g.has_tma_epilogue() ? g.tma_inputs | g.tma_outputs : g.tma_store ? 1 : 0;
+  for (int index = 0; index < std::ssize(p.arrays); ++index) {
+    if ((by_tma >> index & 1) == 0) continue;
+    const Matrix& matrix = p.arrays[index];
+    launch.slots.push_back({offsetof(RingArguments, arrays) + place_among(by_tma, index) * sizeof(TensorMap),
+                            tensor_map(matrix, {matrix.operand}, p.epilogue->arrays[index].type, strip_rows,
+                                       matrix.copies, matrix.batch_stride)});
   }
   return launch;
 }
@@ -211,7 +266,7 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
       sums * (g.split_k_per_sm > 0 ? traits.accumulator_bytes() : planner.bytes_written_per_sum());
   const double by_warps =
       std::min(fitted.warp_bytes_per_cycle, fitted.stores_per_cycle * traits.output_vector * traits.output_bytes());
-  const bool reads_singly = planner.matrices_read() > 0 && !g.staged_epilogue;
+  const bool reads_singly = planner.matrices_read() > 0 && !g.staged_epilogue && !g.has_tma_epilogue();
   const double swap_us = !g.swap_ab ? 0 : reads_singly ? fitted.swap_with_c_us : fitted.swap_us;
   // An SM issues 128 instructions a cycle, and moves as many bytes to or from shared memory.
   const double own_cycles =

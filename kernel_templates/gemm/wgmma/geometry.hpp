@@ -18,9 +18,17 @@ constexpr const char* label(Consumers consumers) {
 /// D leaves through strips of shared memory, 16 rows by one line, that a warp each sends on.
 constexpr int strip_rows = 16, strip_bytes = strip_rows * swizzle_bytes;
 
+/// In a set of the epilogue's arrays, which has a bit for each: how many come before `array`.
+constexpr int place_among(int arrays, int array) {
+  int place = 0;
+  for (int earlier = 0; earlier < array; ++earlier) place += arrays >> earlier & 1;
+  return place;
+}
+
 /// Persistent blocks, in clusters that share their loads. Shared memory holds: barriers | strips | stages.
 struct Geometry {
   Traits traits;
+  int tma_inputs, tma_outputs;  ///< The epilogue's arrays that TMA could move. None if it has only D to move.
   int tile_m, tile_n;
   bool swap_ab;  ///< B is wgmma's left operand, whose rows come in slabs, and A its right one.
   Consumers consumers;
@@ -68,7 +76,17 @@ struct Geometry {
   [[nodiscard]] constexpr int threads() const { return roles().threads(); }
 
   [[nodiscard]] constexpr int strip_columns() const { return swizzle_bytes / traits.output_bytes(); }
+  /// Whether TMA moves those arrays. Each warp then needs whole strips, in the order of its accumulators.
+  [[nodiscard]] constexpr bool has_tma_epilogue() const {
+    return tma_store && tma_outputs != 0 && !swap_ab && !left_in_registers() &&
+           tile_n % (traits.parts() * strip_columns()) == 0;
+  }
+  [[nodiscard]] constexpr int strips_in_set() const {
+    return greater(place_among(tma_inputs, most_arrays), place_among(tma_outputs, most_arrays));
+  }
+  [[nodiscard]] constexpr int strip_sets() const { return tma_inputs != 0 || strips_in_set() == 1 ? 2 : 1; }
   [[nodiscard]] constexpr int strips_in_warp() const {
+    if (has_tma_epilogue()) return strip_sets() * strips_in_set();
     return staged_epilogue || (tma_store && slabs() * right_rows() > strip_columns()) ? 2 : 1;
   }
   [[nodiscard]] constexpr int ring_offset() const {

@@ -7,6 +7,7 @@
 #include "kernel_templates/gemm/wgmma/pair.cuh"
 #include "kernel_templates/gemm/wgmma/staged_store.cuh"
 #include "kernel_templates/gemm/wgmma/store.cuh"
+#include "kernel_templates/gemm/wgmma/tma_epilogue.cuh"
 
 namespace tiletune::gemm::wgmma {
 
@@ -15,11 +16,16 @@ constexpr StageLayout stage = geometry.stage();
 constexpr int slabs = geometry.slabs();
 constexpr bool ping_pong = geometry.consumers == Consumers::ping_pong;
 
+using Writer =
+    select_t<geometry.has_tma_epilogue(), TmaWriter<geometry, Epilogue>,
+             select_t<geometry.staged_epilogue, StagedWriter<geometry, Epilogue>, SlabWriter<geometry, Epilogue>>>;
+
+template <class Writer>
 inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
   const int warpgroup = warp / 4, slab = ping_pong ? 0 : warpgroup * slabs;
-  if (geometry.tma_store && threadIdx.x == 0) prefetch(args.d);
+  if (geometry.tma_store && threadIdx.x == 0) prefetch(args.arrays[0]);
   const PersistentSchedule<stage> tiles(args);
-  select_t<geometry.staged_epilogue, StagedWriter<geometry, Epilogue>, SlabWriter<geometry, Epilogue>> writer(warp);
+  Writer writer(warp);
   float acc[slabs][geometry.acc_in_slab()];
   follow_previous_kernel(args.gemm);
 
@@ -32,11 +38,14 @@ inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
     }
     // A barrier tells phases apart only by parity, so a warpgroup may not look at the ring before its turn.
     if (ping_pong && index != tiles.first()) sync_threads(1 + turn, 2 * warpgroup_threads);
-    const auto pass_turn = [&] {
+    const auto at_last_step = [&] {
       if (ping_pong && index + tiles.stride() < tiles.end()) arrive_threads(2 - turn, 2 * warpgroup_threads);
+      if constexpr (geometry.has_tma_epilogue()) {
+        if (geometry.cluster_k == 1 || warpgroup == tiles.rank_k()) writer.request_first_inputs(args, work, slab);
+      }
     };
     writer.prepare(args.gemm, work);
-    run_mainloop<geometry>(args.gemm, ring, work, slab, acc, pass_turn);
+    run_mainloop<geometry>(args.gemm, ring, work, slab, acc, at_last_step);
     if (geometry.cluster_k > 1 && !add_partners_sums<geometry>(ring.data(0), warpgroup, acc)) break;
     writer.store(args, work, slab, acc);
   }
@@ -46,7 +55,7 @@ inline void consume(const RingArguments& args, Ring<stage> ring, int warp) {
 extern "C" __global__ void __launch_bounds__(geometry.threads(), 1)
     TILETUNE_ENTRY(const __grid_constant__ RingArguments args) {
   run_persistent_block<stage, geometry.roles(), geometry.ring_offset()>(
-      args, [&](const Ring<stage>& ring, int warp) { consume(args, ring, warp); });
+      args, [&](const Ring<stage>& ring, int warp) { consume<Writer>(args, ring, warp); });
 }
 
 TILETUNE_REPACK_KERNEL(geometry.traits)

@@ -155,7 +155,7 @@ class SlabWriter {
       const bool by_tma = filled && (!G.traits.grouped || coord.row + strip_rows <= coord.row_end);
       // Waiting for a buffer counts stores, so a warp that skips one must have none pending.
       if (lane() == 0) {
-        if (by_tma) tma_store(args.d, strip, coord.column, coord.row, G.traits.grouped ? 0 : coord.batch);
+        if (by_tma) tma_store(args.arrays[0], strip, coord.column, coord.row, G.traits.grouped ? 0 : coord.batch);
         if (!by_tma) drain();
       }
       if (G.traits.grouped && filled && !by_tma) copy_out<Width>(args.gemm, coord, strip);

@@ -1,6 +1,8 @@
 // Awkward GEMMs: tails, tiny sizes, odd alignments, every layout and every part of the epilogue.
 #pragma once
 
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "problems/gemm/kind.hpp"
@@ -125,6 +127,27 @@ inline std::vector<Spec> fused_gemms(Type type, Math math = Math::exact) {
     gemm.math = math;
   }
   return {gemms.begin(), gemms.end()};
+}
+
+/// Epilogues whose matrices TMA can move in gemm/wgmma, each with a tile that lets it. Some blocks take several tiles.
+inline std::vector<std::pair<Gemm, std::string>> tma_epilogues() {
+  const char* backward = "x = before[m,n]; d.out = acc*x*u[m,n] + third[m,n]; for_up.out = acc*silu(x)*w[m]";
+  const char* saving = "x.out = gate + bias.gate[n]; u.out = up; d.out = gelu_tanh(x.out)*u.out";
+  std::vector<std::pair<Gemm, std::string>> cases = {
+      {{.m = 20, .n = 136, .k = 8, .batch = 140, .epilogue = "d.out = gelu(acc + bias[n]) + residual[m,n]"},
+       "tile_m=64 tile_n=192 consumers=single"},
+      {{.m = {129, 200}, .n = 200, .k = 136, .epilogue = backward, .fields = {{"u", {Type::f16, 208}}}},
+       "tile_m=256 tile_n=64 consumers=cooperative cluster_k=2"},
+      {{.m = 300, .n = 272, .k = 8, .epilogue = saving, .gated = Gated::halves, .experts = 90},
+       "tile_m=64 tile_n=256 consumers=ping_pong"},
+      {{.m = 400, .n = 528, .k = 72, .activation = Activation::swiglu, .experts = 3},
+       "tile_m=128 tile_n=256 consumers=cooperative cluster_m=2"},
+  };
+  for (auto& [gemm, config] : cases) {
+    gemm.type = Type::bf16;
+    gemm.layout = Layout::rcr;
+  }
+  return cases;
 }
 
 /// Every quantised type and kind of scale, with tails, m = 1, epilogues, gates and groups.

@@ -91,12 +91,15 @@ struct WarpRoles {
   [[nodiscard]] constexpr int threads() const { return 32 * consumers + (trades_registers ? warpgroup_threads : 32); }
 };
 
+constexpr int most_tma_arrays = 4;
+
 struct RingArguments {
   Arguments gemm;
   int stages;
   int prefetch;  ///< Steps to bring into L2 while the previous kernel still runs.
   int cluster_k;
-  TensorMap a, b, d;
+  TensorMap a, b;
+  TensorMap arrays[most_tma_arrays];  ///< Those of the epilogue that TMA moves, with D first.
 };
 
 }  // namespace tiletune::gemm
