@@ -174,6 +174,7 @@ class TmaWriter {
       const auto* eight = reinterpret_cast<const typename Array::Element*>(from + swizzled(row, lane() % 8 * 16));
       Array::store(args.gemm, first.moved(row, lane() % 8 * 8), vector_at<8>(eight));
     }
+    if (has_inputs) fence_async_proxy();
     __syncwarp();
   }
 
