@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <vector>
@@ -10,6 +11,9 @@ namespace tiletune::search {
 
 /// A config of a Domain. Each space's configs have consecutive numbers.
 using Point = std::size_t;
+
+/// Numbers from about 0 to 1 that a point's time may depend on linearly.
+using Features = std::array<double, 2>;
 
 /// The configs that one search chooses among, from one space or several.
 class Domain {

@@ -4,6 +4,7 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace tiletune::search {
 
@@ -131,8 +132,10 @@ class GaussianProcess::Kernel {
                                        std::span<const Site> columns) const {
     MatrixXd covariance = 1 + signal() * (1 + distances) * (-distances).exp();
     VectorXd trends(rows.size());
-    std::ranges::transform(rows, trends.data(), &Site::trend);
-    for (Index c = 0; c < covariance.cols(); ++c) covariance.col(c) += columns[c].trend * trends;
+    for (std::size_t i = 0; i < Features().size(); ++i) {
+      std::ranges::transform(rows, trends.data(), [i](const Site& site) { return site.trends[i]; });
+      for (Index c = 0; c < covariance.cols(); ++c) covariance.col(c) += columns[c].trends[i] * trends;
+    }
     return covariance;
   }
 
@@ -200,7 +203,8 @@ Forecast GaussianProcess::forecast(std::span<const Site> known, std::span<const 
   state->means = state->explained.transpose() * whitened;
   state->variances.resize(std::ssize(wanted));
   for (Index site = 0; site < std::ssize(wanted); ++site) {
-    const double before = 1 + kernel_->signal() + wanted[site].trend * wanted[site].trend;
+    const Features& trends = wanted[site].trends;
+    const double before = std::inner_product(trends.begin(), trends.end(), trends.begin(), 1 + kernel_->signal());
     state->variances[site] = std::max(0.0, before - state->explained.col(site).squaredNorm());
   }
   return Forecast(std::move(state));

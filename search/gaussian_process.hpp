@@ -5,14 +5,14 @@
 #include <span>
 #include <vector>
 
-#include "search/space.hpp"
+#include "search/domain.hpp"
 
 namespace tiletune::search {
 
 /// Where a value is known or wanted.
 struct Site {
   const Config* config = nullptr;
-  double trend = 0;  ///< A feature that the value may depend on linearly, with a slope of about 1.
+  Features trends{};  ///< The value may depend on each linearly, with a slope of about 1.
 };
 
 /// The belief about some sites, which narrows as they are chosen for trial.
@@ -34,7 +34,7 @@ class Forecast {
   std::unique_ptr<State> state_;
 };
 
-/// The covariance is a Matern 3/2 of a distance between configs, plus a constant and the product of the trends.
+/// The covariance is a Matern 3/2 of a distance between configs, plus a constant and the products of the trends.
 /// Values should be standardised.
 class GaussianProcess {
  public:

@@ -1,10 +1,11 @@
 // The default strategy. It works in log time: the guidance gives each point a handicap, and a Gaussian process for each
-// region learns what the handicaps miss.
+// region learns what the handicaps miss. With no guidance, it learns how time depends on the points' features too.
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 #include <numeric>
 
+#include "search/feature_model.hpp"
 #include "search/gaussian_process.hpp"
 #include "search/race.hpp"
 #include "search/strategy.hpp"
@@ -39,6 +40,7 @@ struct Scale {
 /// What the search keeps about one region.
 struct Surrogate {
   GaussianProcess process;
+  FeatureModel features;
   std::vector<Point> by_handicap{};  ///< Empty without guidance.
   std::vector<Point> prospects{};    ///< From the last batch, the most promising first.
   std::size_t fitted_at = 1;         ///< The number of trials at the last fit.
@@ -63,7 +65,8 @@ class ModelSearch final : public Strategy {
       for (float& handicap : handicaps_) handicap -= least;
     }
     for (const Domain::Region& region : domain.regions()) {
-      surrogates_.push_back({GaussianProcess(region.axes), guided_ ? by_handicap(region) : std::vector<Point>{}});
+      surrogates_.push_back({GaussianProcess(region.axes), FeatureModel(domain, surrogates_.size()),
+                             guided_ ? by_handicap(region) : std::vector<Point>{}});
     }
   }
 
@@ -131,8 +134,15 @@ class ModelSearch final : public Strategy {
     return scale;
   }
 
-  [[nodiscard]] Site site_of(Point point, const Scale& scale) const {
-    return {&domain().config(point), slope_doubt * std::tanh(handicaps_[point]) / scale.spread};
+  [[nodiscard]] std::vector<Site> sites_of(const std::vector<Point>& points, std::size_t region, const Scale& scale) {
+    const std::vector<Features> guessed =
+        guided_ ? std::vector<Features>() : surrogates_[region].features.at(points, features());
+    std::vector<Site> sites(points.size());
+    for (std::size_t i = 0; i < points.size(); ++i) {
+      const Features of_guidance{slope_doubt * std::tanh(handicaps_[points[i]]) / scale.spread};
+      sites[i] = {&domain().config(points[i]), guided_ ? of_guidance : guessed[i]};
+    }
+    return sites;
   }
 
   void fill(Shortlist& list, std::size_t region, const Scale& scale) {
@@ -141,14 +151,15 @@ class ModelSearch final : public Strategy {
       if (domain().region_of(observations()[i].point) == region) trials.push_back(i);
     }
     // Of too many trials, the fastest and an even sample of the rest.
-    std::vector<Site> known;
+    std::vector<Point> tried;
     std::vector<double> values;
     const std::size_t stride = trials.size() <= most_known ? 1 : trials.size() / (most_known / 2);
     for (std::size_t i = 0; i < trials.size(); i += i < most_known / 2 ? 1 : stride) {
-      known.push_back(site_of(observations()[trials[i]].point, scale));
+      tried.push_back(observations()[trials[i]].point);
       values.push_back(scale.values[trials[i]]);
     }
 
+    const std::vector<Site> known = sites_of(tried, region, scale);
     Surrogate& surrogate = surrogates_[region];
     constexpr std::size_t always_refit = 64;
     if (trials.size() > surrogate.fitted_at * (trials.size() <= always_refit ? 1.0 : 1.4)) {
@@ -157,7 +168,7 @@ class ModelSearch final : public Strategy {
     }
 
     list.points = pool(region, trials);
-    for (const Point point : list.points) list.sites.push_back(site_of(point, scale));
+    list.sites = sites_of(list.points, region, scale);
     list.forecast = surrogate.process.forecast(known, values, list.sites);
     for (std::size_t i = 0; i < list.points.size(); ++i) {
       list.log_times.push_back(handicaps_[list.points[i]] + scale.centre + scale.spread * list.forecast->means()[i]);

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -48,6 +49,9 @@ class Strategy {
   /// A result, in any one unit, or `failed`. The point need not have been proposed, as when a search resumes.
   void tell(Point point, double time);
 
+  /// What is known of a point before its trial, though not before its compile. Only unguided searches use it.
+  void describe(Point point, const Features& features) { features_[point] = features; }
+
   /// A point to try before any of the strategy's own, such as the winner of a similar problem.
   void suggest(Point point) { suggestions_.push_back(point); }
 
@@ -60,6 +64,7 @@ class Strategy {
   [[nodiscard]] Random& random() { return random_; }
   [[nodiscard]] bool is_fresh(Point point) const { return !seen_[point]; }
   [[nodiscard]] const std::vector<Point>& pending() const { return pending_; }
+  [[nodiscard]] const std::map<Point, Features>& features() const { return features_; }
   /// Fastest first.
   [[nodiscard]] const std::vector<Observation>& observations() const { return observations_; }
   [[nodiscard]] std::vector<Point> fresh_neighbours(Point point) const;
@@ -75,6 +80,7 @@ class Strategy {
   std::vector<bool> seen_;
   std::vector<Point> pending_;
   std::vector<Observation> observations_;
+  std::map<Point, Features> features_;
   std::deque<Point> suggestions_;
   std::vector<Point> shuffled_;  ///< Made on first need, and used up from the back.
 };

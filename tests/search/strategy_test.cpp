@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "search/feature_model.hpp"
 #include "search/patience.hpp"
 #include "tests/search/spaces.hpp"
 #include "tiletune/error.hpp"
@@ -120,6 +121,31 @@ TEST(ModelSearch, LearnsWhereConfigsFail) {
     return std::ranges::count(run(*make_strategy(name, domain, 0), 15, time_of), failed, time_of);
   };
   EXPECT_LT(failures("model"), 0.75 * failures("random"));
+}
+
+TEST(ModelSearch, LearnsFromFeaturesWhatTheAxesDoNotShow) {
+  const Domain domain = domain_of({cube(4, 5)});
+  const auto spills = [](Point point) { return static_cast<double>(Random(point).below(2)); };
+  const TimeOf time_of = [&](Point point) { return bowl(domain.config(point), 3) * (1 + spills(point)); };
+  const auto spilling_trials = [&](bool is_described) {
+    const auto strategy = make_strategy("model", domain, 0);
+    for (Point point = 0; is_described && point < domain.size(); ++point) strategy->describe(point, {spills(point), 0});
+    return std::ranges::count(run(*strategy, 15, time_of), 1.0, spills);
+  };
+  EXPECT_LT(2 * spilling_trials(true), spilling_trials(false));
+}
+
+TEST(FeatureModel, GuessesTheFeaturesOfOtherPoints) {
+  const Domain domain = domain_of({cube(1, 2), cube(3, 6)});
+  const auto occupancy = [&](Point point) { return std::log2(1 + domain.config(point).index[1]) / 3; };
+  std::map<Point, Features> known{{0, {9, 9}}};
+  for (Point point = 2; point < domain.size(); point += 7) known[point] = {0.5, occupancy(point)};
+  const std::vector<Point> points{2, 3, 50, 111, 200};
+  const std::vector<Features> guessed = FeatureModel(domain, 1).at(points, known);
+  for (std::size_t i = 0; i < points.size(); ++i) {
+    EXPECT_EQ(guessed[i][0], 0);
+    EXPECT_NEAR(guessed[i][1] - guessed[0][1], occupancy(points[i]) - occupancy(2), 0.05);
+  }
 }
 
 TEST(ModelSearch, PrefersCheapTrials) {

@@ -1,6 +1,7 @@
 #include "tuner/engine/candidates.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <future>
 #include <limits>
 
@@ -138,6 +139,15 @@ void Proposer::tell(search::Point point, double time_us) {
   strategy_->tell(point, time_us);
   best_us_ = std::min(best_us_, time_us);
   ++told_;
+}
+
+void Proposer::describe(search::Point point, const compile::Compiled& binary, const Target& target) {
+  if (candidates_.has_model() || !binary.ok()) return;
+  model::Block block = candidates_.kernel_choice(point).estimate.demand.block;
+  block.registers = binary.registers;
+  block.shared_bytes += binary.static_shared_bytes();
+  const double occupancy = std::max(model::occupancy(target, block).fraction, 1.0 / 32);
+  strategy_->describe(point, {std::log2(1 + binary.spill_bytes / 16.0) / 5, -std::log2(occupancy) / 3});
 }
 
 void Proposer::suggest_families() {

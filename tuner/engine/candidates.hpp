@@ -11,6 +11,7 @@
 
 #include "search/domain.hpp"
 #include "search/strategy.hpp"
+#include "tuner/compile/compile.hpp"
 #include "tuner/engine/engine.hpp"
 #include "tuner/engine/kernel_choice.hpp"
 
@@ -71,6 +72,8 @@ class Proposer {
 
   std::vector<search::Point> ask(std::size_t count);
   void tell(search::Point point, double time_us);
+  /// Where there is no cost model, the strategy learns from a binary's spills and occupancy.
+  void describe(search::Point point, const compile::Compiled& binary, const Target& target);
 
  private:
   /// Suggests the favourite of each family that has become worth a look.

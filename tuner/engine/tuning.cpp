@@ -222,6 +222,7 @@ class Tuning {
     KernelChoice kernel = candidates_->kernel_choice(proposal.point);
     const db::Variant variant = kernel.variant(context_.binaries.compiler());
     double time_us = search::failed;
+    proposer_.describe(proposal.point, compiled, context_.target);
     if (compiled.ok()) {
       time_us = screen_.time({variant, {compiled.cubin, std::move(kernel.plan)}});
     } else {
