@@ -4,20 +4,21 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from tiletune import _rounding
 from tiletune._arguments import mistake, text
 from tiletune._arrays import library_of
 from tiletune._library import Array, Sizes
 from tiletune._native import BadInput
-from tiletune._packed import CODE_BITS, Packed, beside, fields_of, numpy, on_host, packed, values_of
+from tiletune._packed import CODE_BITS, Packed, fields_of, packed
+from tiletune._portable import beside, numpy, on_host, plain
 from tiletune._quantised import block_extent
 from tiletune._stencil.definition import dtype_name
 
-_INT4_GROUP = 128
 _SCALE_TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}
 
 
 class _Weight(NamedTuple):
-    """In NumPy's arrays, whose last axes are n, and then k or its groups."""
+    """The last axes of its arrays are n, and then k or its groups. `g_idx` and `tensor_scale` are NumPy's."""
 
     b_type: str
     codes: Any
@@ -34,7 +35,7 @@ def pack(format: str, /, **tensors: Array) -> Packed:
     """Packs an n x k weight for `matmul(x, packed.T)`. The tensors may have a leading axis of experts.
 
     `format` is "gptq", "gptq_v2", "awq", "compressed-tensors", "mxfp4" or "nvfp4", with the checkpoint's own names as
-    keywords; or "int4" or "fp8" with `weight=`, which is rounded to nearest.
+    keywords; or "int4" or "fp8" with `weight=`, which is rounded to nearest. The work is done on the tensors' device.
     """
     if text("format", format) not in _FORMATS:
         raise mistake("format", format, f"one of {', '.join(_FORMATS)}")
@@ -44,7 +45,10 @@ def pack(format: str, /, **tensors: Array) -> Packed:
         signature.bind(**given)
     except TypeError as error:
         raise BadInput(f"{format}: {error}; it takes {', '.join(signature.parameters)}") from None
-    return _packed(read(**given), given[next(iter(signature.parameters))])
+    first = next(iter(signature.parameters))
+    library = library_of(given[first], first)
+    with library.on_device(library.admit(first, given[first])[0][3]):
+        return _packed(read(**given), given[first])
 
 
 def _packed(weight: _Weight, like: Array) -> Packed:
@@ -60,7 +64,6 @@ def _packed(weight: _Weight, like: Array) -> Packed:
         _require_shape("the zero points", zeros, weight.scales.shape)
         zeros = None if (zeros == 1 << bits - 1).all() else zeros
     order = None if weight.g_idx is None else _order_of(weight.g_idx, k, group)
-    scale_dtype = library_of(like).dtype_named("bfloat16") if weight.scale_type == "bf16" else None
 
     def placed(values: Any) -> Array:
         return None if values is None else beside(like, values)
@@ -75,8 +78,8 @@ def _packed(weight: _Weight, like: Array) -> Packed:
         n,
         k,
         group,
-        placed(packed(codes if order is None else codes[..., order], bits)),
-        beside(like, weight.scales, scale_dtype),
+        placed(packed(codes if order is None else codes[..., beside(codes, order)], bits)),
+        placed(weight.scales),
         weight.scale_type,
         placed(zeros),
         placed(tensor_scale),
@@ -100,15 +103,16 @@ def _order_of(g_idx: Any, k: int, group: int) -> Any:
 
 def _require_shape(name: str, array: Any, wanted: Sizes) -> None:
     if array.shape != tuple(wanted):
-        raise BadInput(f"{name} come to {array.shape} as (..., n, groups), and the weight needs {tuple(wanted)}")
+        raise BadInput(f"{name} come to {tuple(array.shape)} as (..., n, groups), and the weight needs {tuple(wanted)}")
 
 
 def _matrices(name: str, tensor: Array, *dtypes: str, ranks: Sizes = (2, 3)) -> Any:
-    values = on_host(tensor, name)
+    values = plain(tensor, name)
     if dtype_name(tensor.dtype) not in dtypes:
         raise BadInput(f"{name} holds {tensor.dtype}; pass {' or '.join(dtypes)}")
-    if values.ndim not in ranks or values.size == 0:
-        raise BadInput(f"{name} has shape {values.shape}; pass a matrix that is not empty, or one for each expert")
+    if values.ndim not in ranks or 0 in values.shape:
+        shape = tuple(values.shape)
+        raise BadInput(f"{name} has shape {shape}; pass a matrix that is not empty, or one for each expert")
     return values
 
 
@@ -199,34 +203,17 @@ def _nvfp4(
     return _Weight("e2m1", fields_of(data, 4), scales, "e4m3", group=16, tensor_scale=factor)
 
 
-def _finite(weight: Array) -> Any:
-    values = _matrices("weight", weight, *_SCALE_TYPES, "float64").astype("float32")
-    if not numpy().isfinite(values).all():
-        raise BadInput("weight is not all finite, so it has no scale; replace its NaNs and infinities")
-    return values
-
-
 def _int4(weight: Array) -> _Weight:
-    np, values = numpy(), _finite(weight)
-    largest = np.maximum.reduceat(np.abs(values), range(0, values.shape[-1], _INT4_GROUP), -1)
-    scale_type = _SCALE_TYPES.get(dtype_name(weight.dtype), "f32")
-    # The codes go by the scale as it will be stored.
-    scales = largest / 7 if scale_type == "f32" else on_host(beside(weight, largest / 7, weight.dtype))
-    steps = np.repeat(np.where(scales == 0, 1, scales), _INT4_GROUP, -1)[..., : values.shape[-1]]
-    codes = (np.rint(values / steps).clip(-8, 7) + 8).astype("uint8")
-    return _Weight("u4", codes, scales, scale_type, group=_INT4_GROUP)
+    codes, scales = _rounding.to_int4(_unrounded(weight))
+    return _Weight("u4", codes, scales, _SCALE_TYPES[dtype_name(scales.dtype)], group=_rounding.INT4_GROUP)
 
 
 def _fp8(weight: Array) -> _Weight:
-    np, values = numpy(), _finite(weight)
-    magnitudes = values_of("e4m3")[:127]
-    scales = np.abs(values).max(-1, keepdims=True) / magnitudes[-1]
-    scaled = np.abs(values) / np.where(scales == 0, 1, scales)
-    # A tie goes to the even code, so each midpoint above an odd one moves down by a hair.
-    midpoints = (magnitudes[:-1] + magnitudes[1:]) / 2
-    midpoints[1::2] = np.nextafter(midpoints[1::2], np.float32(0))
-    codes = np.searchsorted(midpoints, scaled).astype("uint8") | np.signbit(values).astype("uint8") << 7
-    return _Weight("e4m3", codes, scales, "f32")
+    return _Weight("e4m3", *_rounding.to_e4m3(_unrounded(weight)), "f32")
+
+
+def _unrounded(weight: Array) -> Array:
+    return _matrices("weight", weight, *_SCALE_TYPES, "float64")
 
 
 _FORMATS: dict[str, Callable[..., _Weight]] = {

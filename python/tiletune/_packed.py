@@ -2,21 +2,16 @@
 
 import dataclasses
 import functools
-import importlib
 from typing import Any
 
 from tiletune import _native
-from tiletune._arrays import library_of
-from tiletune._library import HOST, Array, Sizes
-from tiletune._native import BadInput
+from tiletune._library import Array, Sizes
+from tiletune._portable import beside, bits_as, converted, empty, numpy, on_host, padded
+from tiletune._stencil.definition import dtype_name
 
 CODE_BITS = {"u4": 4, "e2m1": 4, "u8": 8, "e4m3": 8}
-_STRIP, _DEPTH = 16, 64
+STRIP, _DEPTH = 16, 64
 """The n and k of a chunk."""
-
-
-def numpy() -> Any:
-    return importlib.import_module("numpy")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,23 +51,26 @@ class Packed:
 
     def dequantize(self) -> Array:
         """The weight, in float32."""
-        np, bits = numpy(), CODE_BITS[self.b_type]
-
-        def spread(of_groups: Any) -> Any:
-            return np.repeat(of_groups, self.group, -1)[..., : self.k]
-
-        codes = unpacked(on_host(self.codes), self.n, self.k, bits)
+        bits = CODE_BITS[self.b_type]
+        codes = padded(unpacked(self.codes, self.n, self.k, bits), 1, self.group)
+        codes = codes.reshape(*self.scales.shape, self.group)
         if self.b_type.startswith("u"):
-            values = codes.astype("float32") - (1 << bits - 1 if self.zeros is None else spread(on_host(self.zeros)))
+            values = converted(codes, "float32")
+            values -= 1 << bits - 1 if self.zeros is None else self.zeros[..., None]
         else:
-            values = values_of(self.b_type)[codes]
-        scales = on_host(self.scales)
-        values *= spread(values_of(self.scale_type)[scales] if scales.dtype == "uint8" else scales)
+            values = _decoded(codes, self.b_type)
+        is_coded = dtype_name(self.scales.dtype) == "uint8"
+        values *= (_decoded(self.scales, self.scale_type) if is_coded else self.scales)[..., None]
+        values = values.reshape(*values.shape[:-2], -1)[..., : self.k]
         if self.tensor_scale is not None:
-            values *= on_host(self.tensor_scale)[..., None, None]
+            values *= self.tensor_scale[..., None, None]
         if self.k_order is not None:
-            values = values[..., np.argsort(on_host(self.k_order))]
+            values = values[..., beside(values, numpy().argsort(on_host(self.k_order)))]
         return beside(self.codes, values.swapaxes(-1, -2) if self.is_transposed else values)
+
+
+def _decoded(codes: Array, type: str) -> Array:
+    return beside(codes, values_of(type))[converted(codes, "int32")]
 
 
 @functools.cache
@@ -89,53 +87,33 @@ def values_of(type: str) -> Any:
     return np.concatenate([magnitudes, -magnitudes]).astype("float32")
 
 
-def packed(codes: Any, bits: int) -> Any:
+def packed(codes: Array, bits: int) -> Array:
     """From a byte for each of (..., n, k) to the bytes of each matrix."""
-    np = numpy()
-    *experts, n, k = codes.shape
-    codes = np.pad(codes, [(0, 0)] * len(experts) + [(0, -n % _STRIP), (0, -k % _DEPTH)])
-    chunks = codes.reshape(-1, _STRIP, codes.shape[-1] // _DEPTH, _DEPTH).swapaxes(1, 2).reshape(-1, _STRIP * _DEPTH)
-    ordered = chunks.take(np.argsort(_native.bits_in_chunk(bits)), 1)
-    return (ordered if bits == 8 else ordered[:, ::2] | ordered[:, 1::2] << 4).reshape(*experts, -1)
+    codes = padded(codes, STRIP, _DEPTH)
+    chunks = codes.reshape(-1, STRIP, codes.shape[-1] // _DEPTH, _DEPTH).swapaxes(1, 2).reshape(-1, STRIP * _DEPTH)
+    ordered = chunks[:, beside(codes, _places_in_chunk(bits).argsort())]
+    return (ordered if bits == 8 else ordered[:, ::2] | ordered[:, 1::2] << 4).reshape(*codes.shape[:-2], -1)
 
 
-def unpacked(data: Any, n: int, k: int, bits: int) -> Any:
-    np = numpy()
+def unpacked(data: Array, n: int, k: int, bits: int) -> Array:
     depth = -(-k // _DEPTH) * _DEPTH
-    ordered = fields_of(data, bits).reshape(-1, _STRIP * _DEPTH)
-    chunks = ordered.take(np.array(_native.bits_in_chunk(bits)) // bits, 1)
-    rows = chunks.reshape(-1, depth // _DEPTH, _STRIP, _DEPTH).swapaxes(1, 2).reshape(*data.shape[:-1], -1, depth)
+    chunks = fields_of(data, bits).reshape(-1, STRIP * _DEPTH)[:, beside(data, _places_in_chunk(bits))]
+    rows = chunks.reshape(-1, depth // _DEPTH, STRIP, _DEPTH).swapaxes(1, 2).reshape(*data.shape[:-1], -1, depth)
     return rows[..., :n, :k]
 
 
-def fields_of(words: Any, bits: int) -> Any:
+@functools.cache
+def _places_in_chunk(bits: int) -> Any:
+    """For each of its weights, which of its codes that is."""
+    return numpy().array(_native.bits_in_chunk(bits)) // bits
+
+
+def fields_of(words: Array, bits: int) -> Array:
     """The codes in whole numbers of any size, lowest first, along the last axis."""
-    np = numpy()
-    data = np.ascontiguousarray(words).view("uint8")
-    return data if bits == 8 else np.stack([data & 15, data >> 4], -1).reshape(*data.shape[:-1], -1)
-
-
-def on_host(array: Array, name: str = "weight") -> Any:
-    """As NumPy's, with bfloat16 widened and 8-bit floats as their bytes."""
-    library = library_of(array, name)
-    (_, _, dtype, device), _ = library.admit(name, array)
-    if not hasattr(array, "detach"):
-        return array if device == HOST else array.get()
-    if dtype.is_complex:
-        raise BadInput(f"{name} holds {dtype}; pass real numbers")
-    if dtype.itemsize == 1:
-        array = array.view(library.dtype_named("uint8"))
-    return (array.float() if dtype == library.dtype_named("bfloat16") else array).numpy(force=True)
-
-
-def beside(like: Array, values: Any, dtype: Any = None) -> Array:
-    """NumPy's values, packed, in the library and on the device of `like`."""
-    library, values = library_of(like), numpy().array(values, order="C")
-    result = library.empty(like, values.shape, dtype or library.dtype_named(values.dtype.name))
-    if hasattr(result, "detach"):
-        result.copy_(importlib.import_module("torch").from_numpy(values))
-    elif hasattr(result, "set"):
-        result.set(values.astype(result.dtype))
-    else:
-        result[...] = values
-    return result
+    data = bits_as(words, "uint8")
+    if bits == 8:
+        return data
+    fields = empty(data, (*data.shape[:-1], 2 * data.shape[-1]), "uint8")
+    fields[..., ::2] = data & 15
+    fields[..., 1::2] = data >> 4
+    return fields

@@ -118,12 +118,14 @@ class ndarray(np.ndarray):
     @property
     def data(self):
         owner = self
-        while not hasattr(owner, "memory"):
+        while owner is not None and not hasattr(owner, "memory"):  # NumPy allocates the result of an operation.
             owner = owner.base
-        return SimpleNamespace(ptr=self.ctypes.data, device_id=0, mem=owner.memory)
+        return SimpleNamespace(ptr=self.ctypes.data, device_id=0, mem=getattr(owner, "memory", None))
 
     def __setitem__(self, where, value):
-        target, source = (at_address(x.ctypes.data, x.shape, x.strides, x.dtype) for x in (self, value))
+        target, source = (
+            x if np.isscalar(x) else at_address(x.ctypes.data, x.shape, x.strides, x.dtype) for x in (self, value)
+        )
         _thread.stream.enqueue(lambda: target.__setitem__(where, source))
 
 
