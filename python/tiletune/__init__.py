@@ -10,6 +10,7 @@ from tiletune._native import BadInput, Error, Kernel
 from tiletune._native import version as __version__
 from tiletune._pack import pack
 from tiletune._packed import Packed
+from tiletune._quantize import quantize
 from tiletune._stencil import BoundStencil, Stencil
 from tiletune._tuner import Tuner, set_default_tuner
 
@@ -28,6 +29,7 @@ __all__ = [
     "__version__",
     "matmul",
     "pack",
+    "quantize",
     "set_default_tuner",
 ]
 

@@ -10,13 +10,14 @@ from contextlib import nullcontext
 from functools import partial
 
 import cupy
+import host_kernel
 import numpy as np
 
-from tiletune import _arrays, _native, _packed, _product
+from tiletune import _arrays, _native, _packed, _product, _quantize
 
 WORKSPACE_BYTES = 1024
 CUDA_ALIGNMENT_BYTES = 256
-_NativeTuner = _native.Tuner
+_NativeTuner, _quantize_kernel = _native.Tuner, _quantize._kernel
 _FUNCTIONS = {
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: x / 2 * (1 + np.vectorize(math.erf, otypes="d")(x / math.sqrt(2))),
@@ -247,7 +248,13 @@ class _Event:
         return (end._s - self._s) * 1000
 
 
+def _host_quantize_kernel(device, *rest):
+    return host_kernel.Kernel(_quantize_kernel(device, *rest) if Tuner.compiles else None, *rest)
+
+
 def replace_kernels(monkeypatch):
+    _quantize._call_for.cache_clear()
+    monkeypatch.setattr(_quantize, "_kernel", _host_quantize_kernel)
     monkeypatch.setattr(_native, "Tuner", Tuner)
     monkeypatch.setattr(_product, "Gemm", Gemm)
 

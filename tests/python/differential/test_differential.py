@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import epilogues  # noqa: F401
 import products  # noqa: F401
 import pytest
+import quantisation  # noqa: F401
 import solvers
 import stencils
 from cases import GENERATORS, Case
