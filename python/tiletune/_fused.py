@@ -76,6 +76,11 @@ def find_kernel(tuner: Tuner, tune: bool, library: GridLibrary, arguments: Argum
         return _gemm.kernel_of(prepare(tuner, tune, library, request, arguments, _gemm.row_range_of(m)))
 
 
+def call_of(tuner: Tuner, library: GridLibrary, arguments: Arguments) -> _gemm.Call:
+    """For a caller that launches it, on the current device."""
+    return prepare(tuner, False, library, _describe(library, arguments)[0], arguments)
+
+
 def prepare(
     tuner: Tuner,
     tune: bool,

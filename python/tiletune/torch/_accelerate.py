@@ -3,17 +3,18 @@
 import sys
 import time
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import torch
 
 from tiletune._arguments import extent, flag, mistake
 from tiletune._native import Error
 from tiletune._tuner import Tuner, checked_tuner
-from tiletune.torch import _blocks, _experts, _joining, _layers
+from tiletune.torch import _blocks, _experts, _joining, _layers, _quantising
 from tiletune.torch._contest import Contest, Mode, Shape
 from tiletune.torch._fused_contests import BlockContest, BlockShape, ExpertsContest, ExpertsShape, PlacedBlock
 from tiletune.torch._layers import Routes
+from tiletune.torch._quantising import QuantisedContest, UnitShape
 from tiletune.torch._report import Report, Span
 from tiletune.torch._structure import Block, steps_of
 
@@ -25,6 +26,7 @@ def accelerate(
     tokens: int | tuple[int, int] = (1, 8192),
     train: bool = False,
     *,
+    quantize: Literal["fp8", "int4"] | None = None,
     tuner: Tuner | None = None,
 ) -> Report:
     """Tunes the model's linear layers, checks and times them against PyTorch, and changes them in place where they win.
@@ -36,12 +38,15 @@ def accelerate(
     Args:
         tokens: The least and the most rows that a layer is given: batch size times length. Others are left to PyTorch.
         train: Also cover calls that record a gradient, with their backward pass. Otherwise PyTorch runs those.
+        quantize: Round the linear layers' weights to this, and free the originals. Those layers then run tiletune's
+            kernels at every size, and record no gradient. The report has the error that it causes.
         tuner: In place of the default one.
     """
     _check_model(model)
     tokens = extent("tokens", tokens, _MOST_TOKENS)
     modes: tuple[Mode, ...] = ("inference", "training") if flag("train", train) else ("inference",)
     tuner = None if tuner is None else checked_tuner(tuner)
+    _quantising.check_request(model, quantize, train)
 
     layers, unsupported = _layers.find_layers(model)
     for name in [name for name, layer in layers.items() if train and layer.weight.is_inference()]:
@@ -54,6 +59,12 @@ def accelerate(
 
     # Linear layers come first, since a fused block has to beat their winners.
     groups: dict[tuple[type[Contest], Any], dict[str, Any]] = {}
+    units: dict[str, _quantising.Unit] = {}
+    if quantize:
+        units, refused, refused_blocks = _quantising.find_units(model, quantize, layers, blocks)
+        layers, blocks, unsupported, unfused = {}, {}, unsupported | refused, unfused | refused_blocks
+    for name, unit in units.items():
+        groups.setdefault((QuantisedContest, UnitShape.of(unit)), {})[name] = unit
     for name, layer in layers.items():
         groups.setdefault((Contest, Shape.of(layer, train)), {})[name] = layer
     for name, block in blocks.items():
@@ -63,19 +74,23 @@ def accelerate(
 
     spans: list[Span] = []
     routes: dict[str, Routes] = {}
+    rounded: dict[str, _quantising.Rounded] = {}
     for number, ((kind, shape), group) in enumerate(groups.items(), 1):
         started = time.perf_counter()
         _progress(f"tiletune [{number}/{len(groups)}] {shape}, in {len(group)} layers: ")
         try:
-            its_spans, its_routes = _contest(kind, shape, group, tokens, modes, tuner)
+            its_spans, its_routes, its_rounded = _contest(kind, shape, group, tokens, modes, tuner)
         except (Error, torch.cuda.OutOfMemoryError) as error:
             _progress("failed\n")
-            (unsupported if kind is Contest else unfused).update(dict.fromkeys(group, f"comparing failed: {error}"))
+            names = [each for name in group for each in (units[name].layers if name in units else [name])]
+            left = unsupported if kind in (Contest, QuantisedContest) else unfused
+            left.update(dict.fromkeys(names, f"comparing failed: {error}"))
             warnings.warn(f"layers of {shape} are left to PyTorch: {error}", RuntimeWarning, stacklevel=2)
             continue
-        won = sum(span.runs == "tiletune" for span in its_spans)
+        won = sum(span.runs == "tiletune" and (span.tiletune_us or 0) < (span.torch_us or 0) for span in its_spans)
         _progress(f"faster in {won} of {len(its_spans)} spans ({time.perf_counter() - started:.1f} s)\n")
         spans += its_spans
+        rounded |= its_rounded
         if kind is Contest:
             layer_routes |= dict.fromkeys(group.values(), its_routes)
         else:
@@ -91,11 +106,11 @@ def accelerate(
     if not groups:
         why = "; ".join(dict.fromkeys(unsupported.values())) or "there is none"
         warnings.warn(f"no linear layer of the model can be accelerated: {why}", RuntimeWarning, stacklevel=2)
-    return Report(tuple(spans), unsupported, unfused)
+    return Report(tuple(spans), unsupported, unfused, _quantising.install(model, units, rounded))
 
 
 def restore(model: torch.nn.Module) -> None:
-    """Undoes `accelerate`, in place."""
+    """Undoes `accelerate`, in place. A weight that was quantised and freed comes back with its rounded values."""
     _check_model(model)
     for module in model.modules():
         _layers.restore(module)
@@ -136,7 +151,7 @@ def _contest(
     tokens: tuple[int, int],
     modes: tuple[Mode, ...],
     tuner: Tuner | None,
-) -> tuple[list[Span], Routes]:
+) -> tuple[list[Span], Routes, dict[str, _quantising.Rounded]]:
     product = shape if kind is Contest else shape.first
     modes = tuple(mode for mode in modes if mode in kind.modes)
     spans, routes = [], {}
@@ -153,7 +168,7 @@ def _contest(
                 torch.clear_autocast_cache()  # A copy that was made for inference leads to no gradient.
     finally:
         torch.clear_autocast_cache()
-    return spans, Routes(**routes)
+    return spans, Routes(**routes), contest.rounded if isinstance(contest, QuantisedContest) else {}
 
 
 def _progress(text: str) -> None:

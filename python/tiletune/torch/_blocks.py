@@ -7,7 +7,7 @@ from torch._C import _is_any_autocast_enabled, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 from torch.nn.modules import module as global_hooks
 
-from tiletune.torch import _activations, _epilogues, _joining, _layers, _linear, _operators, _route
+from tiletune.torch import _activations, _epilogues, _joining, _layers, _linear, _operators, _quantised_layers, _route
 from tiletune.torch._launch import PLAIN_TYPES, is_plain, is_watched, pytorchs_math
 from tiletune.torch._structure import Block, Steps
 
@@ -55,6 +55,8 @@ def _rejoin(module: Any) -> None:
     for step in chain.steps if chain and _are_unchanged(chain.children, children) else ():
         if isinstance(step, Block) and len(step.first) == 2:
             gate, up = (children[name] for name in step.first)
+            if _are_quantised([gate, up]):
+                _quantised_layers.join(gate, up)
             devices = {device for route in step.routes if route for device in route.devices}
             if _parameters_of(gate) and gate.weight.device in devices and not _joining.obstacle(gate, up):
                 _joining.join(gate, up)
@@ -86,8 +88,12 @@ def _fused(block: Block, children: dict[str, Any], x: Any) -> tuple[torch.Tensor
     if type(x) not in PLAIN_TYPES or x.is_nested:
         return None
     layers = [children[name] for name in block.first]
+    if block.function is not None and _is_observed(children[block.function]):
+        return None
+    if _are_quantised(layers):
+        return _quantised(block, layers, x)
     parameters = [_parameters_of(layer) for layer in layers]
-    if not all(parameters) or (block.function is not None and _is_observed(children[block.function])):
+    if not all(parameters):
         return None
     is_compiling = is_dynamo_compiling()
     if not is_compiling and is_watched():
@@ -109,6 +115,16 @@ def _fused(block: Block, children: dict[str, Any], x: Any) -> tuple[torch.Tensor
         return _layers.routed(block.routes, x, weight, bias, block.activation, _linear.activated)  # type: ignore[no-any-return]
     hidden = _layers.routed(block.routes, x, weight, bias, block.activation)
     return None if hidden is None else (hidden, None)
+
+
+def _are_quantised(layers: list[Any]) -> bool:
+    return all(isinstance(layer, _quantised_layers.Quantised) for layer in layers)
+
+
+def _quantised(block: Block, layers: list[Any], x: Any) -> tuple[torch.Tensor, None] | None:
+    if any(_is_observed(layer) for layer in layers) or not _quantised_layers.can_fuse(block.activation, *layers):
+        return None
+    return _quantised_layers.product(x, block.activation, *layers), None
 
 
 def _is_observed(child: Any) -> bool:

@@ -154,7 +154,10 @@ class Contest:
         return self._shape.n
 
     def _agree(self, call: Callable[[Any], Sequence[torch.Tensor]], index: int) -> bool:
-        for position, (ours, theirs) in enumerate(zip(call(self._ours[index]), call(self._theirs[index]), strict=True)):
+        return self._are_close(call(self._ours[index]), call(self._theirs[index]))
+
+    def _are_close(self, results: Sequence[torch.Tensor], expected: Sequence[torch.Tensor]) -> bool:
+        for position, (ours, theirs) in enumerate(zip(results, expected, strict=True)):
             if theirs is None:
                 continue
             if ours is None or (ours.shape, ours.dtype) != (theirs.shape, theirs.dtype):

@@ -30,7 +30,7 @@ def forward(
 ) -> _fused.Arguments:
     """It writes what goes into the activation to `before`, if that is given."""
     a, b, bias, residual = usable(input, weight.mT, bias, residual)
-    epilogue = _forward(activation, bias is not None, residual is not None, before is not None)
+    epilogue = forward_epilogue(activation, bias is not None, residual is not None, before is not None)
     arrays = {"bias": bias, "residual": residual}
     if before is not None:
         arrays |= _parts(activation, before, "x", "u")
@@ -46,7 +46,7 @@ def forward_again(
     arrays = {} if bias is None else {"bias": bias}
     if residual is not None:
         arrays["residual"] = residual
-    epilogue = _forward(activation, bias is not None, residual is not None, False)
+    epilogue = forward_epilogue(activation, bias is not None, residual is not None, False)
     return relaunch_named(tuner, epilogue, input, weight, arrays, math)
 
 
@@ -58,7 +58,7 @@ def backward(gradient: Any, weight: Any, activation: str, before: Any, result: A
 
 
 def experts_up(rows: Any, weights: Any, activation: str, ends: Any, math: str) -> _fused.Arguments:
-    return _fused.Arguments(_forward(activation, False, False, False), rows, weights.mT, {}, {}, ends, math)
+    return _fused.Arguments(forward_epilogue(activation, False, False, False), rows, weights.mT, {}, {}, ends, math)
 
 
 def experts_down(rows: Any, weights: Any, shares: Any, ends: Any, result: Any, math: str) -> _fused.Arguments:
@@ -77,7 +77,7 @@ def _parts(activation: str, whole: torch.Tensor, first: str, second: str) -> dic
 
 
 @functools.cache
-def _forward(activation: str, has_bias: bool, has_residual: bool, saves: bool) -> _epilogue.Epilogue:
+def forward_epilogue(activation: str, has_bias: bool, has_residual: bool, saves: bool) -> _epilogue.Epilogue:
     out = ".out" * saves  # The activation takes the rounded value, as its derivative will.
     if activation in GATED:
         text = f"x{out} = gate{' + bias.gate[n]' * has_bias}; u{out} = up{' + bias.up[n]' * has_bias}; "

@@ -47,6 +47,9 @@ class Replacement:
         # Pickle could not find the class by its name.
         return _blank, type(self).__bases__, self.__getstate__()
 
+    def _tiletune_release(self) -> None:
+        """Undoes what was changed beside the class."""
+
 
 class _Linear(Replacement):
     @staticmethod
@@ -237,6 +240,7 @@ def restore(module: Any) -> None:
     if issubclass(own_class, Replacement):  # Something else, such as a parametrization, has since subclassed it.
         vars(module)["_tiletune_routes"] = Routes() if _replacement_for(module) else None
     elif own_class is not type(module):
+        module._tiletune_release()
         module.__class__ = own_class
         vars(module).pop("_tiletune_routes", None)
 

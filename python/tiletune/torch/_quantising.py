@@ -1,0 +1,209 @@
+"""`accelerate(quantize=...)`: packs the layers' weights, tunes, checks and times their products, and puts them in."""
+
+import collections
+import gc
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.multiprocessing.reductions import StorageWeakRef
+
+from tiletune import _fused
+from tiletune._arguments import mistake
+from tiletune._arrays import torch_library
+from tiletune._native import BadInput, Error
+from tiletune._pack import pack
+from tiletune._packed import STRIP
+from tiletune._tuner import Tuner, default_tuner
+from tiletune.torch import _activations, _blocks, _layers, _packed_linear, _quantised_layers
+from tiletune.torch._contest import Contest, Mode, Shape, spans_of
+from tiletune.torch._fused_contests import PlacedBlock
+from tiletune.torch._packed_linear import Weight
+from tiletune.torch._report import Quantised, Span
+from tiletune.torch._route import Route
+
+_FORMATS = ("fp8", "int4")
+
+
+def check_request(model: Any, format: Any, train: bool) -> None:
+    if format is not None and not (isinstance(format, str) and format in _FORMATS):
+        raise mistake("quantize", format, "'fp8', 'int4' or None")
+    if format and train:
+        raise BadInput("quantised weights cannot be trained; pass train=True or quantize, but not both")
+    if any(isinstance(module, _quantised_layers.Quantised) for module in model.modules()):
+        raise BadInput("the model has quantised layers; restore it first, and load its original weights")
+
+
+class Unit(NamedTuple):
+    """What runs as one product: a layer, or a gate and an up, and any activation."""
+
+    format: str
+    layers: dict[str, Any]
+    activation: str | None = None
+    block: PlacedBlock | None = None
+
+
+class UnitShape(NamedTuple):
+    first: Shape
+    """Of gate and up together."""
+    layer_count: int
+    activation: str | None
+    format: str
+
+    @staticmethod
+    def of(unit: Unit) -> "UnitShape":
+        shape, count = Shape.of(next(iter(unit.layers.values())), False), len(unit.layers)
+        return UnitShape(shape._replace(n=shape.n * count), count, unit.activation, unit.format)
+
+    def __str__(self) -> str:
+        sizes, _, dtype = str(self.first).rpartition(", ")
+        return ", ".join(filter(None, [sizes, self.activation, f"{dtype} with {self.format} weights"]))
+
+
+def find_units(
+    model: Any, format: str, layers: dict[str, Any], blocks: dict[str, PlacedBlock]
+) -> tuple[dict[str, Unit], dict[str, str], dict[str, str]]:
+    """By name: the units, why each other layer cannot be quantised, and why each other block cannot be fused."""
+    encoders = (each for each in model.modules() if isinstance(each, torch.nn.TransformerEncoderLayer))
+    bypassed = {child for each in encoders for child in each.children()}
+    alone, unsupported = {}, {}
+    for name, layer in layers.items():
+        if layer in bypassed:
+            unsupported[name] = "its parent uses its weight directly"
+        elif Shape.of(layer, False).dtype not in (torch.float16, torch.bfloat16):
+            unsupported[name] = "quantised weights go with float16 or bfloat16, or with autocast to one of them"
+        else:
+            alone[layer] = name
+
+    units, unfused = {}, {}
+    for name, placed in blocks.items():
+        own, activation = placed.layers(), placed.block.activation
+        if not all(layer in alone for layer in own):
+            unfused[name] = "its layers are not quantised, or belong to another block"
+        elif activation in _activations.GATED and Shape.of(own[0], False).n * len(own) % (2 * STRIP):
+            unfused[name] = f"a quantised gate needs a multiple of {STRIP} rows"
+        else:
+            units[name] = Unit(format, {alone.pop(layer): layer for layer in own}, activation, placed)
+    return {name: Unit(format, {name: layer}) for layer, name in alone.items()} | units, unsupported, unfused
+
+
+class Rounded(NamedTuple):
+    layer: Any
+    stand_in: Any
+    """It has the packed weight."""
+    error: float
+
+
+class _Plain:
+    """A unit as PyTorch runs it."""
+
+    def __init__(self, layers: list[Any], activation: str | None) -> None:
+        self.layers, self.activation = layers, activation
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        first, *up = (layer.forward(x) for layer in self.layers)
+        if up:
+            return _activations.FUNCTIONS[_activations.GATED[str(self.activation)]](first) * up[0]
+        return first if self.activation is None else _activations.apply(self.activation, first)
+
+
+class _Packed(_Plain):
+    """A unit as it will run."""
+
+    def __init__(self, unit: Unit, route: Route) -> None:
+        super().__init__([_layers.stand_in(layer) for layer in unit.layers.values()], unit.activation)
+        for twin in self.layers:
+            vars(twin).update(_buffers={}, _non_persistent_buffers_set=set())
+            weight = Weight.of(pack(unit.format, weight=_layers.linear_weight(twin)))
+            _quantised_layers.quantise(twin, unit.format, weight, route, keeps_weight=False)
+        if len(self.layers) == 2:
+            _quantised_layers.join(*self.layers)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return _quantised_layers.product(x, self.activation, *self.layers)
+
+    def dequantised(self) -> _Plain:
+        twins = [_layers.stand_in(layer) for layer in self.layers]
+        for twin, layer in zip(twins, self.layers, strict=True):
+            twin._parameters["weight"] = layer.weight
+        return _Plain(twins, self.activation)
+
+
+class QuantisedContest(Contest):
+    """tiletune runs whatever the times, since the weights that PyTorch would need are given up."""
+
+    kind = "quantised"
+    modes = ("inference",)
+
+    def __init__(
+        self, shape: Shape, title: str, layers: dict[str, Unit], tokens: tuple[int, int], tuner: Tuner | None
+    ) -> None:
+        super().__init__(shape, title, layers, tokens, tuner)
+        self._units = list(layers.values())
+        self.rounded: dict[str, Rounded] = {}
+
+    def _stand_in(self, layer: Unit, route: Route | None) -> Any:
+        if route is None:
+            return _Plain([_layers.stand_in(each) for each in layer.layers.values()], layer.activation)
+        return _Packed(layer, route)
+
+    def tune(self, mode: Mode) -> None:
+        shape, tuner, unit = self._shape, self._tuner or default_tuner(), self._ours[0]
+        weights = [_quantised_layers.weight_of(layer) for layer in unit.layers]
+        weight = weights[0] if len(weights) == 1 else _packed_linear.spanning(*weights)
+        assert weight is not None
+        bias = self._empty(1, shape.n)[0] if shape.has_bias else None
+        arguments = _packed_linear.arguments_of(self._empty(2, shape.k), weight, bias, unit.activation)
+        _fused.find_kernel(tuner, True, torch_library(), arguments, self._tokens)
+        tuner._forget_calls()
+
+    def decide(self, mode: Mode) -> tuple[list[Span], None]:
+        spans = list(spans_of(*self._tokens))
+        with torch.no_grad():
+            for index, unit in enumerate(self._units):
+                self._reference = self._ours[index].dequantised()
+                self._agree(self._caller(mode, spans[0][1]), index)
+                twins = zip(unit.layers.items(), self._ours[index].layers, self._reference.layers, strict=True)
+                for (name, layer), packed, plain in twins:
+                    self.rounded[name] = Rounded(layer, packed, _relative_error(plain.weight, layer.weight))
+            self._reference = self._ours[0].dequantised()  # The first is checked at each size.
+            return [self._measure(mode, span) for span in spans], None
+
+    def _agree(self, call: Callable[[Any], Sequence[torch.Tensor]], index: int) -> bool:
+        if not self._are_close(call(self._ours[index]), call(self._reference)):
+            raise Error("the result differs from that of the dequantised weights")
+        return True
+
+    def _span(self, mode: Mode, tokens: tuple[int, int], reason: str, *times_us: float) -> Span:
+        return super()._span(mode, tokens, "", *times_us)
+
+
+def _relative_error(rounded: torch.Tensor, weight: torch.Tensor) -> float:
+    error, size = (torch.linalg.vector_norm(each, dtype=torch.float32).item() for each in (rounded - weight, weight))
+    return float(error / size) if size else 0.0
+
+
+def install(model: Any, units: dict[str, Unit], rounded: dict[str, Rounded]) -> dict[str, Quantised]:
+    """Changes the model, and gives what that did to each layer."""
+    owners = collections.defaultdict(list)
+    for prefix, module in model.named_modules():
+        for name, parameter in module._parameters.items():
+            owners[id(parameter)].append((module, f"{prefix}.{name}".removeprefix(".")))
+
+    records, storages = {}, {}
+    for name, (layer, stand_in, error) in rounded.items():
+        sharer = next((path for module, path in owners[id(layer.weight)] if module is not layer), None)
+        weight, rounding = _quantised_layers.weight_of(stand_in), stand_in._tiletune_routes
+        sizes_bytes = layer.weight.nbytes, weight.codes.nbytes + weight.scales.nbytes
+        records[name] = Quantised(error, *sizes_bytes, f"it is also {sharer}" if sharer else "")
+        storages[name] = StorageWeakRef(layer.weight.untyped_storage())
+        _quantised_layers.quantise(layer, rounding.format, weight, rounding.route, keeps_weight=sharer is not None)
+    for unit in units.values():
+        if unit.block and unit.layers.keys() <= rounded.keys():
+            _blocks.set_steps(unit.block.module, unit.block.steps)
+
+    gc.collect()
+    for name, record in records.items():
+        if not (record.kept or storages[name].expired()):
+            records[name] = record._replace(kept="something else refers to its memory")
+    return records
