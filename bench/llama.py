@@ -77,41 +77,55 @@ def decoder(model: Any, batch: int, is_compiled: bool) -> Callable[[], object]:
     return partial(step, token_ids(batch, 1), None, None, cache)
 
 
+def race_decoders(models: Sequence[Any], batch: int, is_compiled: bool) -> None:
+    torch.compiler.reset()
+    title = f"decoding, batch {batch}, {'reduce-overhead' if is_compiled else 'eager'}"
+    race(title, [decoder(model, batch, is_compiled) for model in models], STEPS_IN_A_ROUND)
+
+
 def decode(models: Sequence[Any]) -> None:
     for is_compiled in (False, True):
         for batch in (1, 16):
-            torch.compiler.reset()
-            title = f"decoding, batch {batch}, {'reduce-overhead' if is_compiled else 'eager'}"
-            race(title, [decoder(model, batch, is_compiled) for model in models], STEPS_IN_A_ROUND)
+            race_decoders(models, batch, is_compiled)
 
 
-def prefill(models: Sequence[Any]) -> None:
+def prefill(models: Sequence[Any], tokens: int) -> None:
     gains = []
-    for length in sorted(random.Random(0).sample(range(1, MOST_TOKENS + 1), 20)):
+    for length in sorted(random.Random(0).sample(range(1, tokens + 1), min(20, tokens))):
         ids = token_ids(1, length)
         gains.append(race(f"prefill, {length} tokens", [partial(model, ids, logits_to_keep=1) for model in models], 2))
     print(f"prefill: mean {statistics.geometric_mean(gains):.3f} x, least {min(gains):.3f} x")
 
 
-def infer(database: str, parts: Sequence[str]) -> None:
+def logits_error(models: Sequence[Any]) -> float:
+    ids = token_ids(1, PROMPT_LENGTH)
+    ours, theirs = (model(ids).logits.float() for model in models)
+    return float((ours - theirs).norm() / theirs.norm())
+
+
+def infer(open_tuner: Callable[[], tiletune.Tuner], parts: Sequence[str], tokens: int, quantize: Any) -> None:
     models = [model.eval() for model in twins(torch.bfloat16)]
-    for state in ("as it was given", "tuned"):
+    for state in ("as it was given",) if quantize else ("as it was given", "tuned"):
         started = time.perf_counter()
-        report = tiletune.torch.accelerate(models[0], (1, MOST_TOKENS), tuner=tiletune.Tuner(database))
+        report = tiletune.torch.accelerate(models[0], (1, tokens), quantize=quantize, tuner=open_tuner())
         print(f"accelerate, from the database {state}: {time.perf_counter() - started:.1f} s")
     print(report)
     with torch.no_grad():
+        if quantize:
+            print(f"with these random weights, the logits change by {logits_error(models):.1%}", flush=True)
         if "decode" in parts:
             decode(models)
+        if "latency" in parts:
+            race_decoders(models, 1, True)
         if "prefill" in parts:
-            prefill(models)
+            prefill(models, tokens)
 
 
-def train(database: str) -> None:
+def train(tuner: tiletune.Tuner) -> None:
     models, ids = twins(torch.float32), token_ids(*TRAINING_BATCH)
     optimizer = torch.optim.SGD(models[0].parameters(), lr=1e-6)
     with torch.autocast(DEVICE, dtype=torch.bfloat16):
-        print(tiletune.torch.accelerate(models[0], ids.numel(), train=True, tuner=tiletune.Tuner(database)))
+        print(tiletune.torch.accelerate(models[0], ids.numel(), train=True, tuner=tuner))
 
     def step(model: Any) -> None:
         with torch.autocast(DEVICE, dtype=torch.bfloat16):
@@ -126,17 +140,22 @@ def train(database: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = ["decode", "prefill", "train"]
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    latency = "latency is the part of decode at batch 1 with reduce-overhead"
+    parser.add_argument("--only", nargs="+", choices=[*parts, "latency"], default=parts, help=latency)
+    parser.add_argument("--quantize", nargs="+", choices=["fp8", "int4"], help="each against bf16, with no training")
+    parser.add_argument("--tokens", type=int, default=MOST_TOKENS, help="the most that inference is tuned for")
+    parser.add_argument("--budget", type=float, default=10, help="seconds of tuning for each problem")
     parser.add_argument("--db", help="a tuning database; by default an empty one")
     arguments = parser.parse_args()
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, transformers {transformers.__version__}")
     with tempfile.TemporaryDirectory() as folder:
-        database = arguments.db or f"{folder}/llama.db"
-        if {"decode", "prefill"} & {*arguments.only}:
-            infer(database, arguments.only)
-        if "train" in arguments.only:
-            train(database)
+        open_tuner = partial(tiletune.Tuner, arguments.db or f"{folder}/llama.db", budget_s=arguments.budget)
+        if {*arguments.only} - {"train"}:
+            for quantize in arguments.quantize or [None]:
+                infer(open_tuner, arguments.only, arguments.tokens, quantize)
+        if "train" in arguments.only and not arguments.quantize:
+            train(open_tuner())
 
 
 if __name__ == "__main__":

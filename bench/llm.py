@@ -2,9 +2,11 @@
 
 It tunes nothing: run `tiletune tune bench/llm.toml --db FILE` first. Each contender is a CUDA graph of calls that take
 their weights from several copies in turn, so that none finds them in the L2. It needs Python 3.11.
+A quantised product also races PyTorch's in bf16, on the values that its codes stand for.
 """
 
 import argparse
+import dataclasses
 import functools
 import math
 import random
@@ -41,6 +43,10 @@ class Problem(NamedTuple):
     def tensor_core_us(self) -> float:
         return float(2 * self.m * self.keys["n"] * self.keys["k"] / FLOPS_PER_US)
 
+    @property
+    def weight_shape(self) -> tuple[int, ...]:
+        return tuple(self.keys[key] for key in ("experts", "n", "k") if key in self.keys)
+
 
 class Contender(NamedTuple):
     call: Callable[..., torch.Tensor]
@@ -56,8 +62,7 @@ def normal(*shape: int) -> torch.Tensor:
 
 def operands(problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
     """x, and a weight of n rows."""
-    keys = problem.keys
-    return normal(problem.m, keys["k"]), normal(*[keys["experts"]] if "experts" in keys else [], keys["n"], keys["k"])
+    return normal(problem.m, problem.keys["k"]), normal(*problem.weight_shape)
 
 
 def routing(problem: Problem) -> torch.Tensor:
@@ -106,7 +111,125 @@ def experts(problem: Problem) -> dict[str, Contender]:
     }
 
 
-CLASSES = {"gated": gated, "epilogue": epilogue, "experts-bf16": experts}
+class Scaled(NamedTuple):
+    """An 8-bit matrix, or one for each expert."""
+
+    codes: torch.Tensor
+    scales: torch.Tensor
+    values: torch.Tensor
+    """What they stand for, in bf16."""
+
+
+@functools.lru_cache(2)  # A problem's weight outlasts the x of each m.
+def scaled(shape: tuple[int, ...], block: tuple[int, int], type: str) -> Scaled:
+    """The scales differ from block to block, so that a misplaced one fails the check."""
+    codes = normal(*shape).mul_(30 * shape[-1] ** 0.25).clamp_(-127, 127)
+    codes = codes.to(torch.int8 if type == "i8" else torch.float8_e4m3fn)
+    blocks = codes.bfloat16().unflatten(-1, (-1, block[1])).unflatten(-3, (-1, block[0]))
+    scales = torch.empty_like(blocks[..., :1, :, :1]).uniform_(0.002, 0.006)
+    return Scaled(codes, scales.float().squeeze((-3, -1)).contiguous(), blocks.mul_(scales).view(shape))
+
+
+def eight_bits(problem: Problem) -> tuple[Scaled, Scaled, dict[str, Contender]]:
+    """x, the weight, and the contenders that every such class has."""
+    keys, m = problem.keys, problem.m
+    n, k = keys["n"], keys["k"]
+    blocks = {"tensor": ((m, k), (n, k)), "row": ((1, k), (1, k)), "1x128": ((1, 128), (128, 128))}[keys["scale_a"]]
+    w = scaled(problem.weight_shape, blocks[1], keys["type"])
+    x, ends = scaled((m, k), blocks[0], keys["type"]), routing(problem) if "experts" in keys else None
+    sx = x.scales.view(()) if keys["scale_a"] == "tensor" else x.scales
+
+    def ours(codes: torch.Tensor, sw: torch.Tensor) -> torch.Tensor:
+        return tiletune.matmul(x.codes, codes.mT, scale_a=sx, scale_b=sw.mT, offsets=ends, out_dtype=torch.bfloat16)
+
+    return x, w, {"tiletune": Contender(ours, w[:2])} | in_bf16(x.values, w.values, ends)
+
+
+def in_bf16(x: torch.Tensor, w: torch.Tensor, ends: torch.Tensor | None) -> dict[str, Contender]:
+    if ends is None:
+        return {"cuBLAS in bf16": Contender(lambda w: x @ w.T, (w,))}
+    return {"torch._grouped_mm in bf16": Contender(lambda w: torch._grouped_mm(x, w.mT, ends), (w,))}
+
+
+def with_rows(matrix: torch.Tensor, rows: int) -> torch.Tensor:
+    """Padded with zeros."""
+    return functional.pad(matrix.view(torch.uint8), (0, 0, 0, rows - len(matrix))).view(matrix.dtype)
+
+
+def fp8(problem: Problem) -> dict[str, Contender]:
+    x, w, contenders = eight_bits(problem)
+    codes, sx = x.codes, x.scales
+    if problem.keys["scale_a"] == "1x128":  # PyTorch wants rows in fours, and x's scales column-major.
+        codes, sx = (with_rows(each, problem.m + -problem.m % 4) for each in (codes, sx))
+        sx = sx.T.contiguous().T
+
+    def theirs(weight: torch.Tensor, sw: torch.Tensor) -> torch.Tensor:
+        scales = (sx.view(()), sw.view(())) if sw.numel() == 1 else (sx, sw.view(1, -1) if sw.shape[1] == 1 else sw.T)
+        return torch._scaled_mm(codes, weight.T, *scales, out_dtype=torch.bfloat16)[: problem.m]
+
+    return contenders | {"torch._scaled_mm": Contender(theirs, w[:2])}
+
+
+def int8(problem: Problem) -> dict[str, Contender]:
+    x, w, contenders = eight_bits(problem)
+    codes = with_rows(x.codes, max(problem.m, 32))
+    return contenders | {"torch._int_mm, unscaled": Contender(lambda w: torch._int_mm(codes, w.T), w[:1], False)}
+
+
+def fp8_experts(problem: Problem) -> dict[str, Contender]:
+    """PyTorch's kernel takes no blocks."""
+    (x, w, contenders), ends = eight_bits(problem), routing(problem)
+    sx, sw = (each.scales.new_ones(each.codes.shape[:-1]) for each in (x, w))
+
+    def theirs(weight: torch.Tensor, sw: torch.Tensor) -> torch.Tensor:
+        return torch._scaled_grouped_mm(x.codes, weight.mT, sx, sw, ends, out_dtype=torch.bfloat16)
+
+    return contenders | {"torch._scaled_grouped_mm, by rows": Contender(theirs, (w.codes, sw), False)}
+
+
+@functools.lru_cache(1)
+def four_bits(shape: tuple[int, ...], b_type: str) -> tuple[tiletune.Packed, torch.Tensor, torch.Tensor]:
+    """A weight, its values in bf16, and its codes in pairs, the first lowest."""
+    *rows, k = shape
+    pairs = torch.randint(256, (*rows, k // 2), device=DEVICE, dtype=torch.uint8)
+    if b_type == "u4":
+        scales = pairs.new_empty((*rows, k // 128), dtype=torch.bfloat16).uniform_(0.01, 0.03)
+        weight = tiletune.pack("compressed-tensors", weight_packed=pairs.view(torch.int32), weight_scale=scales)
+    else:
+        weight = tiletune.pack("mxfp4", blocks=pairs, scales=pairs.new_empty((*rows, k // 32)).random_(120, 124))
+    return weight, weight.dequantize().bfloat16(), pairs
+
+
+def weight_only(problem: Problem) -> dict[str, Contender]:
+    keys, ends = problem.keys, routing(problem) if "experts" in problem.keys else None
+    x, (weight, values, pairs) = normal(problem.m, keys["k"]), four_bits(problem.weight_shape, keys["b_type"])
+
+    def ours(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+        return tiletune.matmul(x, dataclasses.replace(weight, codes=codes, scales=scales).mT, offsets=ends)
+
+    contenders = {"tiletune": Contender(ours, (weight.codes, weight.scales))} | in_bf16(x, values, ends)
+    if keys["b_type"] == "u4":
+        tiles = torch._convert_weight_to_int4pack(pairs << 4 | pairs >> 4, 8)
+        scales_and_zeros = torch.stack([weight.scales.T, torch.zeros_like(weight.scales.T)], -1).contiguous()
+        contenders["torch._weight_int4pack_mm"] = Contender(
+            lambda tiles, scales: torch._weight_int4pack_mm(x, tiles, 128, scales), (tiles, scales_and_zeros)
+        )
+    return contenders
+
+
+CLASSES = {
+    "gated": gated,
+    "epilogue": epilogue,
+    "experts-bf16": experts,
+    "fp8-tensor": fp8,
+    "fp8-row": fp8,
+    "fp8-block": fp8,
+    "int8": int8,
+    "int4": weight_only,
+    "mxfp4": weight_only,
+    "experts-fp8-block": fp8_experts,
+    "experts-mxfp4": weight_only,
+}
 """For each class of llm.toml, a function that makes a problem's contenders, with ours first."""
 
 
@@ -116,13 +239,13 @@ def problems_of(class_name: str) -> Iterator[Problem]:
             yield from (Problem(keys["name"], m, keys) for m in keys["m"])
 
 
-def check(problem: Problem, contenders: dict[str, Contender]) -> None:
+def check(contenders: dict[str, Contender]) -> None:
     """It also compiles each, which a capture could not."""
     results = {name: each.call(*each.weights).float() for name, each in contenders.items()}
     for name, result in results.items():
         error = ((result - results["tiletune"]).norm() / result.norm()).item()
         if contenders[name].is_checked and not error < TOLERANCE:
-            raise SystemExit(f"{problem.name}, m = {problem.m}: our result and that of {name} differ by {error:.2g}")
+            raise RuntimeError(f"our result and that of {name} differ by {error:.2g}")
 
 
 def timer(problem: Problem, contender: Contender) -> Callable[[], Callable[[], float]]:
@@ -157,12 +280,19 @@ def race(problem: Problem, contenders: Sequence[Contender]) -> list[float]:
     return [statistics.median(wait() for wait in each[1:]) for each in samples]
 
 
-def run_class(class_name: str) -> None:
+def run_class(class_name: str) -> int:
+    """Gives the count of problems that failed."""
     gains: dict[str, list[float]] = {}
+    failures = 0
     for problem in problems_of(class_name):
         torch.manual_seed(0)
-        contenders = CLASSES[class_name](problem)
-        check(problem, contenders)
+        try:
+            contenders = CLASSES[class_name](problem)
+            check(contenders)
+        except (RuntimeError, ValueError) as error:
+            print(f"{problem.name:28} m = {problem.m:<6} FAILED: {error}", flush=True)
+            failures += 1
+            continue
         ours_us, *others_us = race(problem, list(contenders.values()))
         line = f"{problem.name:28} m = {problem.m:<6} tiletune {ours_us:8.1f} us"
         for name, time_us in zip(list(contenders)[1:], others_us, strict=True):
@@ -171,6 +301,7 @@ def run_class(class_name: str) -> None:
         print(line, flush=True)
     for name, each in gains.items():
         print(f"{class_name} against {name}: mean {statistics.geometric_mean(each):.3f} x, least {min(each):.3f} x")
+    return failures
 
 
 def main() -> None:
@@ -183,8 +314,8 @@ def main() -> None:
     on_miss: Any = "predict" if arguments.untuned else "fail"
     tiletune.set_default_tuner(tiletune.Tuner(arguments.db, read_only=True, on_miss=on_miss))
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    for class_name in arguments.only:
-        run_class(class_name)
+    if failures := sum(map(run_class, arguments.only)):
+        raise SystemExit(f"{failures} problems failed, and are left out of the means")
 
 
 if __name__ == "__main__":
