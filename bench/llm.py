@@ -127,7 +127,9 @@ def scaled(shape: tuple[int, ...], block: tuple[int, int], type: str) -> Scaled:
     codes = codes.to(torch.int8 if type == "i8" else torch.float8_e4m3fn)
     blocks = codes.bfloat16().unflatten(-1, (-1, block[1])).unflatten(-3, (-1, block[0]))
     scales = torch.empty_like(blocks[..., :1, :, :1]).uniform_(0.002, 0.006)
-    return Scaled(codes, scales.float().squeeze((-3, -1)).contiguous(), blocks.mul_(scales).view(shape))
+    return Scaled(
+        codes, scales.flatten().float().view(*blocks.shape[:-3], blocks.shape[-2]), blocks.mul_(scales).view(shape)
+    )
 
 
 def eight_bits(problem: Problem) -> tuple[Scaled, Scaled, dict[str, Contender]]:
@@ -243,8 +245,8 @@ def check(contenders: dict[str, Contender]) -> None:
     """It also compiles each, which a capture could not."""
     results = {name: each.call(*each.weights).float() for name, each in contenders.items()}
     for name, result in results.items():
-        error = ((result - results["tiletune"]).norm() / result.norm()).item()
-        if contenders[name].is_checked and not error < TOLERANCE:
+        error = ((result - results["tiletune"]).norm() / result.norm()).item() if contenders[name].is_checked else 0
+        if not error < TOLERANCE:
             raise RuntimeError(f"our result and that of {name} differ by {error:.2g}")
 
 
