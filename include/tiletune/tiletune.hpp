@@ -1,6 +1,7 @@
 // The whole C++ API, apart from the Eigen adapter in tiletune/eigen.hpp.
 #pragma once
 
+#include "tiletune/checkpoint.hpp"
 #include "tiletune/custom_kernel.hpp"
 #include "tiletune/error.hpp"
 #include "tiletune/gemm.hpp"

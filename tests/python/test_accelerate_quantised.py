@@ -97,6 +97,22 @@ def test_weights_are_rounded_and_freed_and_a_gated_mlp_stays_fused(torch, quanti
         assert count(model, plain) == 3
 
 
+def test_what_is_tuned_is_what_runs(pretend_gpu, accelerate, x, monkeypatch):
+    if not pretend_gpu:
+        pytest.skip("only the stand-in records its problems")
+    asked, gemm = {True: [], False: []}, pretend_gpu.Tuner.gemm
+
+    def recording(tuner, problem, stream, tune):
+        asked[tune].append(problem.keys)
+        return gemm(tuner, problem, stream, tune)
+
+    monkeypatch.setattr(pretend_gpu.Tuner, "gemm", recording)
+    accelerate(Gated(bias=True).to(x), (1, 4), quantize="int4")
+    assert len(asked[True]) == 2 < len(asked[False]) and all(
+        keys | {"m": (1, 4)} in asked[True] for keys in asked[False]
+    )
+
+
 def test_other_blocks(quantise, count, pretend_gpu, monkeypatch):
     if pretend_gpu:  # A real kernel checks the names of a launch's operands and params.
         monkeypatch.setattr(pretend_gpu.Tuner, "compiles", True)
@@ -109,7 +125,8 @@ def test_other_blocks(quantise, count, pretend_gpu, monkeypatch):
 
 
 @pytest.mark.parametrize("format", ["fp8", "int4"])
-def test_it_survives_its_state_dict_and_restore(torch, quantise, count, x, format):
+def test_it_survives_its_state_dict_and_restore(torch, quantise, count, x, format, monkeypatch):
+    monkeypatch.setattr(tiletune.torch._packed_linear, "_WEIGHTS_AT_ONCE", 1)
     (model, plain, _), (other, _, _) = quantise(Gated(), format), quantise(Gated(), format)
     state, result = model.state_dict(), model(x)
     assert list(state) == list(plain.state_dict())

@@ -1,5 +1,9 @@
 """Each checkpoint format, written here by its own definition. None of this needs a GPU."""
 
+import functools
+import json
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -81,6 +85,31 @@ def test_a_plain_weight_is_rounded_to_nearest():
     assert int4.scales.dtype == torch.bfloat16 and int4.scales.shape == (N, 2)
     steps = int4.scales.float().repeat_interleave(128, 1)[:, :K]
     assert ((int4.dequantize() - weight).abs() <= 0.5001 * steps).all() and (steps[:3] < 0.7).all()
+
+
+def stated_tensor(name, type, rows, columns, fill=None):
+    """As checkpoint_test.cpp fills it."""
+    dtype = np.dtype({"i32": "int32", "i64": "int64", "f16": "float16", "f32": "float32", "u8": "uint8"}[type])
+    count = rows * columns
+    if name.endswith("g_idx"):
+        return np.arange(count) * fill % count // 32
+    if name == "weight_shape":
+        return np.full(count, fill)
+    at = np.arange(count * dtype.itemsize) + count
+    return (at * at % 251 if fill is None else 0 * at + fill).astype("uint8").view(dtype).reshape(rows, columns)
+
+
+def checkpoint_hash(case):
+    weight = pack(case["format"], **{name: stated_tensor(name, *form) for name, form in case["tensors"].items()})
+    factor = np.float32(1) if weight.tensor_scale is None else weight.tensor_scale
+    parts = weight.codes, weight.scales, weight.zeros, weight.k_order, factor
+    data = b"".join(part.tobytes() for part in parts if part is not None)
+    return f"{functools.reduce(lambda fnv, byte: (fnv ^ byte) * 0x100000001B3 % 2**64, data, 0xCBF29CE484222325):016x}"
+
+
+def test_it_gives_the_bytes_that_the_cpp_test_expects():
+    cases = json.loads((Path(__file__).parents[1] / "problems/gemm/checkpoints.json").read_text())
+    assert [checkpoint_hash(case) for case in cases] == [case["hash"] for case in cases] != []
 
 
 def test_tensors_that_do_not_belong_together_are_refused():

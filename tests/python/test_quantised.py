@@ -90,6 +90,23 @@ def test_packed_weights_are_what_they_dequantize_to(torch, numbers, dtype):
         assert_near(matmul(x, weight.T, bias=w[:, 0].clone()), x.double() @ weight.dequantize().double().T + w[:, 0])
 
 
+def test_a_gpu_packs_what_the_host_does(torch, numbers, monkeypatch):
+    words, w = torch.randint(-(2**31), 2**31, (27, 40), dtype=torch.int32), numbers(2, 20, 200, dtype=torch.float16)
+    gptq = {
+        "qweight": words[:24],
+        "qzeros": words[24:, :5],
+        "scales": w[0, :3, :40],
+        "g_idx": torch.randperm(192) // 64,
+    }
+    for format, tensors in [("gptq", gptq), ("int4", {"weight": w}), ("fp8", {"weight": w})]:
+        expected = pack(format, **{name: each.cpu().numpy() for name, each in tensors.items()})
+        with monkeypatch.context() as patch:
+            patch.setattr(tiletune._rounding, "_WEIGHTS_AT_ONCE", 1500)
+            weight = pack(format, **{name: each.to(w.device) for name, each in tensors.items()})
+        assert weight.codes.device == w.device and weight.codes.tolist() == expected.codes.tolist()
+        assert weight.dequantize().tolist() == expected.dequantize().tolist()
+
+
 def test_packed_experts_are_gated(torch, numbers):
     x, weight = numbers(20, 128, dtype=torch.bfloat16), pack("int4", weight=numbers(2, 64, 128, dtype=torch.bfloat16))
     ends = torch.tensor([3, 20], dtype=torch.int32, device=x.device)

@@ -82,3 +82,6 @@ def rounded_weights(case):
     # Each weight is rounded to x's type, and so is the result.
     epsilon = 2**-10 if dtype == "float16" else 2**-7
     assert_within("the result", result, x.values @ stored.T, epsilon * (np.abs(x.values) @ np.abs(stored.T)) + 2**-24)
+
+
+rounded_weights.cost = 4  # Its kernels are slow to compile, so it gets a quarter of the cases.

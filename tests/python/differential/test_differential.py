@@ -24,6 +24,7 @@ MOST_SHOWN = 8
 
 
 def check(generate, arrays, count):
+    count = -(-count // getattr(generate, "cost", 1))
     tuner = tiletune.Tuner(os.environ["TILETUNE_DB"] + ".untuned", read_only=True)
 
     def failure(seed):

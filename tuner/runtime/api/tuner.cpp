@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "problems/gemm/checkpoint.hpp"
 #include "problems/gemm/kind.hpp"
 #include "problems/gemm/pack.hpp"
 #include "problems/kernel/kind.hpp"
@@ -63,6 +64,10 @@ void evaluate(const Stencil& stencil, const StencilArguments& arguments) { runti
 
 std::vector<std::uint8_t> pack_codes(Type b_type, std::int64_t n, std::int64_t k, std::span<const std::uint8_t> codes) {
   return gemm::packed_codes(b_type, n, k, codes);
+}
+
+PackedWeight pack(std::string_view format, const std::map<std::string, HostMatrix>& tensors) {
+  return gemm::checkpoint::packed_weight(format, tensors);
 }
 
 void runtime::evaluate(const Stencil& stencil, const StencilArguments& arguments, const stencil::Poll& poll) {
