@@ -55,9 +55,9 @@ TEST(Checkpoint, IsPackedAsPythonPacksIt) {
     PackedWeight weight = packed_weight(each["format"].get<std::string>(), Checkpoint(each["tensors"]).tensors);
     const std::string bytes = bytes_in(weight.codes) + bytes_in(weight.scales) + bytes_in(weight.zeros) +
                               bytes_in(weight.k_order) + bytes_in(std::vector{weight.tensor_scale});
-    EXPECT_EQ(hash_text(bytes), each["hash"]) << each;
+    EXPECT_EQ(hash_text(bytes), each["hash"].get<std::string>()) << each;
     weight.gemm.m = 1;
-    EXPECT_EQ(problems_of(weight.gemm).at(0).key, each["problem"]);
+    EXPECT_EQ(problems_of(weight.gemm).at(0).key, each["problem"].get<std::string>());
   }
 }
 

@@ -84,4 +84,5 @@ def rounded_weights(case):
     assert_within("the result", result, x.values @ stored.T, epsilon * (np.abs(x.values) @ np.abs(stored.T)) + 2**-24)
 
 
-rounded_weights.cost = 4  # Its kernels are slow to compile, so it gets a quarter of the cases.
+# Their kernels are slow to compile, so they get a half and a quarter of the cases.
+activations.cost, rounded_weights.cost = 2, 4
