@@ -48,9 +48,9 @@ def test_zeros_and_what_is_not_finite_stay_in_their_block(torch, device, type):
 @pytest.mark.parametrize("type", LARGEST)
 def test_a_given_scale_rounds_and_saturates_every_value(torch, device, type):
     x = torch.arange(-(2**15), 2**15).short().view(torch.float16).view(-1, 256)
-    scale = torch.tensor(0.75, device=device)
+    scale = torch.tensor(41 / 64, device=device)  # Its reciprocal alone would miss ties.
     codes, same = quantize(x.to(device), type, "tensor", scale=scale)
-    quotients = (x.float() / 0.75).clamp(-LARGEST[type] - (type == "i8"), LARGEST[type])
+    quotients = (x.float() / scale.cpu()).clamp(-LARGEST[type] - (type == "i8"), LARGEST[type])
     expected = rounded(quotients.nan_to_num() if type == "i8" else quotients, codes)
     torch.testing.assert_close(codes.float().cpu(), expected, rtol=0, atol=0, equal_nan=True)
     assert same is scale
