@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import epilogues  # noqa: F401
 import products  # noqa: F401
 import pytest
+import quantisation  # noqa: F401
 import solvers
 import stencils
 from cases import GENERATORS, Case
@@ -23,6 +24,7 @@ MOST_SHOWN = 8
 
 
 def check(generate, arrays, count):
+    count = -(-count // getattr(generate, "cost", 1))
     tuner = tiletune.Tuner(os.environ["TILETUNE_DB"] + ".untuned", read_only=True)
 
     def failure(seed):
