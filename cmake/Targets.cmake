@@ -20,7 +20,7 @@ endfunction()
 
 # The .cpp files in FOLDERS (by default the current one), or exactly SOURCES.
 macro(tiletune_collect_sources)
-  cmake_parse_arguments(arg "GPU" "" "FOLDERS;SOURCES;LINKS" ${ARGN})
+  cmake_parse_arguments(arg "GPU;OPTIMISED" "" "FOLDERS;SOURCES;LINKS" ${ARGN})
   if(NOT arg_FOLDERS AND NOT arg_SOURCES)
     set(arg_FOLDERS .)
   endif()
@@ -47,11 +47,15 @@ function(tiletune_program name)
   target_link_libraries(${name} PRIVATE ${arg_LINKS})
 endfunction()
 
-# tiletune_test(NAME [GPU] [FOLDERS ...] [SOURCES ...] [LINKS ...]) makes the GoogleTest program test_NAME.
+# tiletune_test(NAME [GPU] [OPTIMISED] [FOLDERS ...] [SOURCES ...] [LINKS ...]) makes the GoogleTest program test_NAME.
+# Most tests' own code takes far longer to optimise than to run.
 function(tiletune_test name)
   tiletune_program(test_${name} ${ARGN})
   target_link_libraries(test_${name} PRIVATE GTest::gtest_main GTest::gmock)
   target_compile_definitions(test_${name} PRIVATE TILETUNE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  if(NOT OPTIMISED IN_LIST ARGN)
+    target_compile_options(test_${name} PRIVATE -O0)
+  endif()
   set(label host)
   if(GPU IN_LIST ARGN)
     set(label gpu)

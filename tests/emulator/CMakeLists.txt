@@ -10,7 +10,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/random_(stencil|options)\\.cpp$")
-tiletune_test(emulator SOURCES ${sources} LINKS tiletune_random_stencil tiletune_sampling tiletune_dispatch Eigen3::Eigen)
+tiletune_test(emulator OPTIMISED SOURCES ${sources} LINKS tiletune_random_stencil tiletune_sampling tiletune_dispatch Eigen3::Eigen)
 target_compile_definitions(test_emulator PRIVATE TILETUNE_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
                                                  TILETUNE_EMULATOR_CACHE="${PROJECT_BINARY_DIR}/emulated_kernels")
 # Only the kernels are instrumented. They find the sanitizers' runtime, and the emulator's, in the program.

@@ -86,6 +86,7 @@ ContextScope::ContextScope(CUcontext context) {
   pushed_ = true;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has opened the driver
 ContextScope::~ContextScope() {
   CUcontext popped = nullptr;
   if (pushed_) driver().cuCtxPopCurrent(&popped);

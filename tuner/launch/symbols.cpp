@@ -56,6 +56,7 @@ FilledSymbols::FilledSymbols(CUlibrary library, std::span<const Symbol> symbols,
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has opened the driver
 FilledSymbols::~FilledSymbols() {
   if (last_use_ != nullptr) symbol_state().cuEventRecord(last_use_, stream_);
 }

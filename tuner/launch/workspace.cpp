@@ -62,6 +62,7 @@ void WorkspaceLease::allocate(std::size_t wanted_bytes, std::size_t least_bytes,
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has opened the driver
 WorkspaceLease::~WorkspaceLease() {
   if (!allocated_) return;
   const CaptureExemption exemption;
