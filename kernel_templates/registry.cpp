@@ -18,6 +18,7 @@ std::span<const FamilyEntry> families() {
       {"gemm/wgmma", gemm::bind_wgmma},              //
       {"gemm/dmma", gemm::bind_dmma},                //
       {"gemm/skinny", gemm::bind_skinny},            //
+      {"gemm/weight_only", gemm::bind_weight_only},  //
       {"gemm/small", gemm::bind_small},              //
       {"stencil/direct", stencil::bind_direct},      //
       {"stencil/tiled", stencil::bind_tiled},        //
@@ -51,6 +52,13 @@ std::vector<Spec> sample_specs() {
       Gemm{.m = 328, .n = 392, .k = 1096, .type = Type::bf16, .layout = Layout::rcr, .bias = true},
       Gemm{.m = 328, .n = 392, .k = 200, .type = Type::f64},
       Gemm{.m = 24, .n = 19, .k = 21, .batch = 1001},
+      Gemm{.m = 13,
+           .n = 392,
+           .k = 1096,
+           .type = Type::bf16,
+           .layout = Layout::rcr,
+           .b_type = Type::u4,
+           .scale_b = ScaleBlock{128, 1}},
       Stencil{.shape = {301, 516}, .steps = 9, .update = "u.next = 0.3*u + 0.17*(u[-1,0] + u[1,0] + u[0,-1] + u[0,1])"},
       Stencil{.shape = {20, 23, 132},
               .weights = {.shape = {side, side, side}, .values = std::vector(side * side * side, 0.001)}},

@@ -15,7 +15,7 @@ std::vector<std::string> families_sampled_on(const char* name) {
 TEST(Samples, CoverEveryFamilyThatAGpuRuns) {
   EXPECT_EQ(families_sampled_on("h100").size(), families().size());
   EXPECT_THAT(families_sampled_on("a10"), AllOf(testing::Contains("gemm/mma"), Not(testing::Contains("gemm/wgmma"))));
-  EXPECT_EQ(families_sampled_on("t4").size() + 1, families_sampled_on("a10").size());
+  EXPECT_EQ(families_sampled_on("t4").size() + 2, families_sampled_on("a10").size());
 }
 
 TEST(Samples, OfAnOlderGpuBecomePtxThatHopperCanRun) {
