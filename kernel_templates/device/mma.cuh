@@ -1,10 +1,10 @@
 // A warp's tensor-core instructions (sm_80 and later). With g = lane / 4 and q = lane % 4, a lane holds
-//   of A or B: for each group of eight rows, words q and q + 4 of row g (a word is two 16-bit values, or one wider);
+//   of A or B: for each group of eight rows, words q and q + 4 of row g (a word is 32 bits, or one f64);
 //   of the accumulators: columns 2q and 2q + 1 of rows g and g + 8.
 #pragma once
 
 #include "kernel_templates/device/block.cuh"
-#include "kernel_templates/device/half.cuh"
+#include "kernel_templates/device/eight_bits.cuh"
 
 namespace tiletune {
 
@@ -58,6 +58,21 @@ inline u32 round_to_tf32(u32 bits) {
 TILETUNE_MMA(f16, "m16n8k16.row.col.f32.f16.f16")
 TILETUNE_MMA(bf16, "m16n8k16.row.col.f32.bf16.bf16")
 TILETUNE_MMA(float, "m16n8k8.row.col.f32.tf32.tf32")
+#undef TILETUNE_MMA
+
+#define TILETUNE_MMA(A, B, Sum, constraint, types)                                                                    \
+  inline void mma(A, B, Sum(&acc)[4], const u32(&top)[2], const u32(&bottom)[2], const u32(&b)[2]) {                  \
+    asm("mma.sync.aligned.m16n8k32.row.col." types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+        : constraint(acc[0]), constraint(acc[1]), constraint(acc[2]), constraint(acc[3])                              \
+        : "r"(top[0]), "r"(bottom[0]), "r"(top[1]), "r"(bottom[1]), "r"(b[0]), "r"(b[1]));                            \
+  }
+
+/// The same for 8-bit types, of which A and B each name their own. fp8 needs sm_89.
+TILETUNE_MMA(signed char, signed char, int, "+r", "s32.s8.s8.s32")
+TILETUNE_MMA(e4m3, e4m3, float, "+f", "f32.e4m3.e4m3.f32")
+TILETUNE_MMA(e4m3, e5m2, float, "+f", "f32.e4m3.e5m2.f32")
+TILETUNE_MMA(e5m2, e4m3, float, "+f", "f32.e5m2.e4m3.f32")
+TILETUNE_MMA(e5m2, e5m2, float, "+f", "f32.e5m2.e5m2.f32")
 #undef TILETUNE_MMA
 
 /// The f64 shapes with 16 rows need sm_90.

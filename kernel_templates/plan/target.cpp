@@ -101,6 +101,7 @@ bool Target::has(Feature feature) const {
   switch (feature) {
     case Feature::async_copy:
     case Feature::mma_sync: return architecture >= 80;
+    case Feature::fp8_mma: return architecture >= 89 && architecture != 90;
     case Feature::wide_f64_mma:
     case Feature::tma:
     case Feature::dependent_launch: return architecture >= 90;

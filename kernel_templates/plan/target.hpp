@@ -27,7 +27,8 @@ struct Rates {
 /// What only some GPUs can do.
 enum class Feature {
   async_copy,        ///< `cp.async`, from global to shared memory past the registers.
-  mma_sync,          ///< Warp-level tensor-core instructions for bf16, tf32 and f64 as well as f16.
+  mma_sync,          ///< Warp-level tensor-core instructions for bf16, i8, tf32 and f64 as well as f16.
+  fp8_mma,           ///< Those for e4m3 and e5m2. Hopper has only wgmma for them.
   wide_f64_mma,      ///< Their f64 shapes beyond m8n8k4.
   tma,               ///< Bulk and tensor copies, with the barriers that count their bytes.
   dependent_launch,  ///< A kernel may start before the one before it in the stream has ended.

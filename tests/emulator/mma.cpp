@@ -70,6 +70,24 @@ struct MmaOperands {
   const Word *top, *bottom, *b;
 };
 
+/// One instruction's sums of i8 are exact in f32.
+template <class Sum>
+void multiply(Multiplicand a_type, Multiplicand b_type, Sum* acc, const u32* top, const u32* bottom, const u32* b) {
+  once_for_warp(MmaOperands<Sum, u32>{acc, top, bottom, b}, [&](const auto& lanes) {
+    std::vector<OperandRow> rows(16 + 8);
+    for (int i = 0; i < 2 * 32; ++i) {
+      const int lane = i % 32, half = i / 32, row = lane / 4, word = lane % 4 + 4 * half;
+      rows[row][word] = lanes[lane].top[half];
+      rows[8 + row][word] = lanes[lane].bottom[half];
+      rows[16 + row][word] = lanes[lane].b[half];
+    }
+    std::array<float, 128> sums{};
+    add_products(a_type, b_type, rows, sums.data());
+    for (int i = 0; i < 4 * 32; ++i)
+      lanes[i / 4].acc[i % 4] += static_cast<Sum>(sums[accumulator_index(i / 4, i % 4, 8)]);
+  });
+}
+
 }  // namespace
 
 u32 round_to_tf32(u32 bits) {
@@ -100,19 +118,12 @@ void store_matrices(void* line, bool transposed, const u32* four) {
                 [](char* shared, const char* held) { std::memcpy(shared, held, 2); });
 }
 
-void mma(Multiplicand type, float* acc, const u32* top, const u32* bottom, const u32* b) {
-  once_for_warp(MmaOperands<float, u32>{acc, top, bottom, b}, [&](const auto& lanes) {
-    std::vector<OperandRow> rows(16 + 8);
-    for (int i = 0; i < 2 * 32; ++i) {
-      const int lane = i % 32, half = i / 32, row = lane / 4, word = lane % 4 + 4 * half;
-      rows[row][word] = lanes[lane].top[half];
-      rows[8 + row][word] = lanes[lane].bottom[half];
-      rows[16 + row][word] = lanes[lane].b[half];
-    }
-    std::array<float, 128> sums{};
-    add_products(type, type, rows, sums.data());
-    for (int i = 0; i < 4 * 32; ++i) lanes[i / 4].acc[i % 4] += sums[accumulator_index(i / 4, i % 4, 8)];
-  });
+void mma(Multiplicand a_type, Multiplicand b_type, float* acc, const u32* top, const u32* bottom, const u32* b) {
+  multiply(a_type, b_type, acc, top, bottom, b);
+}
+
+void mma_s8(int* acc, const u32* top, const u32* bottom, const u32* b) {
+  multiply(Multiplicand::s8, Multiplicand::s8, acc, top, bottom, b);
 }
 
 void mma_f64(int words, double* acc, const double* top, const double* bottom, const double* b) {

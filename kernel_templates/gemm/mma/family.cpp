@@ -8,7 +8,7 @@ namespace {
 // Hopper reaches its peak only with wgmma, or with the f64 shapes that are new to it.
 TILETUNE_FITTED(fitted, "gemm/mma", hopper_efficiency = 0.66, hopper_m8n8k4_efficiency = 0.5,
                 burst_efficiency = 0.91,  // assumed: the tensor cores idle while all warps start a stage's copies
-                predicate_instructions = 1,
+                predicate_instructions = 1, scale_instructions = 3,
                 prologue_instructions = 200, store_instructions = 10);
 
 void add_stage_layout(Space<Geometry>& s, const Planner& planner) {
@@ -62,12 +62,14 @@ void declare(Space<Geometry>& s, const Planner& planner) {
   const int bytes = planner.traits().element_bytes();
   const bool wide = planner.target().has(Feature::wide_f64_mma);
   const std::map<Unit, std::vector<Instruction>> shapes = {
-      {Unit::tensor_16, {m16n8k16}},
+      {Unit::tensor_16, {bytes == 1 ? m16n8k32 : m16n8k16}},
       {Unit::tensor_tf32, {m16n8k8}},
       {Unit::tensor_f64, wide ? std::vector{m8n8k4, m16n8k4, m16n8k8} : std::vector{m8n8k4}}};
   add_block_tile(s, planner, {16, 32, 64, 128, 256});
   s.tunable("tile_k", &Geometry::tile_k, sizes_for(planner.product().k, {64 / bytes, 128 / bytes, 256 / bytes}),
             "values of k in a stage");
+  s.require("sums of fp8 are promoted after each stage, and at least every 128 of k",
+            [](const Geometry& g) { return !g.traits.promotes || g.tile_k <= promotion_depth; });
   s.tunable("warp_m", &Geometry::warp_m, {16, 32, 64}, "rows of D in a warp's tile").by_default(32);
   s.tunable("warp_n", &Geometry::warp_n, {16, 32, 64}, "columns of D in a warp's tile").by_default(32);
   s.require("one to eight warps tile the block",
@@ -80,13 +82,22 @@ void declare(Space<Geometry>& s, const Planner& planner) {
   add_store_and_order(s, planner);
 }
 
-/// Large tiles of a 16-bit product with a deep k. Those that overflow a GPU's shared memory drop out.
+/// Large tiles of a 16-bit or 8-bit product with a deep k. Those that overflow a GPU's shared memory drop out.
 std::vector<std::string> swizzled_shortlist(const Planner& planner) {
   const bool staged = planner.traits().output_vector > 2;
-  return each_with(
-      {"tile_m=128 tile_n=128 tile_k=32 stages=4 copy_parts=2", "tile_m=128 tile_n=256 tile_k=32 stages=4 copy_parts=2",
-       "tile_m=128 tile_n=256 tile_k=64 stages=3 copy_parts=4"},
-      std::string("warp_m=64 warp_n=64 padding=0 swizzle=1") + (staged ? " staged_store=1" : ""));
+  const std::string rest = std::string("warp_m=64 padding=0 swizzle=1") + (staged ? " staged_store=1" : "");
+  if (planner.traits().promotes) {  // The totals take half of the registers.
+    return each_with({"tile_m=128 tile_n=128 tile_k=128 stages=3 copy_parts=4",
+                      "tile_m=64 tile_n=128 tile_k=128 stages=2 copy_parts=2"},
+                     "warp_n=32 " + rest);
+  }
+  const auto with_line = [&](int bytes) {
+    return " tile_k=" + std::to_string(bytes / planner.traits().element_bytes());
+  };
+  return each_with({"tile_m=128 tile_n=128 stages=4 copy_parts=2" + with_line(64),
+                    "tile_m=128 tile_n=256 stages=4 copy_parts=2" + with_line(64),
+                    "tile_m=128 tile_n=256 stages=3 copy_parts=4" + with_line(128)},
+                   "warp_n=64 " + rest);
 }
 
 std::vector<std::string> shortlist(const Planner& planner) {
@@ -98,7 +109,8 @@ std::vector<std::string> shortlist(const Planner& planner) {
 
   const int bytes = planner.traits().element_bytes();
   const auto with_pipeline = [&](const std::string& tile, int line_bytes, int stages) {
-    return tile + ' ' + pipeline_text(planner, 64 / bytes, line_bytes / bytes, stages);
+    const int tile_k = planner.traits().promotes ? std::min(line_bytes, promotion_depth) : line_bytes / bytes;
+    return tile + ' ' + pipeline_text(planner, 64 / bytes, tile_k, stages);
   };
   // There is one for each way in which the sides may be short, and then larger ones.
   std::vector<std::string> configs =
@@ -150,6 +162,7 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
     if (demand.unit != Unit::tensor_f64) demand.unit_efficiency = fitted.hopper_efficiency;
     if (g.instruction == Instruction::m8n8k4) demand.unit_efficiency = fitted.hopper_m8n8k4_efficiency;
   }
+  if (g.instruction == Instruction::m16n8k32) demand.flops /= 2;  // It takes as long as the 16-bit one.
   if (g.copy_parts == 1 && demand.unit != Unit::tensor_f64) demand.unit_efficiency *= fitted.burst_efficiency;
   // The loads of `count` blocks of 16 rows by one slice.
   const auto add_fragments = [&](const SharedTile& tile, double count) {
@@ -166,6 +179,11 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
   add_fragments(g.pipeline().b.tile, slices * g.warp_n / 16);
 
   demand.instructions += slices * g.warp_m * g.warp_n / 128 + warps * fitted.prologue_instructions;
+  if (g.traits.promotes) {
+    const int scales = g.row_scales() + g.column_scales(), products = g.row_scales() * g.column_scales();
+    demand.instructions +=
+        warps * t.steps_in_split * (g.warp_m * g.warp_n / 32.0 + products + fitted.scale_instructions * scales);
+  }
   if (g.copy_parts > 1) {
     const int copies = g.pipeline().a.copies() + g.pipeline().b.copies();
     demand.instructions += warps * t.steps_in_split * copies * fitted.predicate_instructions;
@@ -181,9 +199,15 @@ std::unique_ptr<tiletune::Family> tiletune::gemm::bind_mma(const Problem& proble
   using namespace mma;
   const auto p = problem.as<Product>();
   if (!p || !p->has_terms() || !target.has(Feature::mma_sync)) return nullptr;
-  TypeUnits types = {{Type::f16, Unit::tensor_16}, {Type::bf16, Unit::tensor_16}, {Type::f64, Unit::tensor_f64}};
+  TypeUnits types = {{Type::f16, Unit::tensor_16},
+                     {Type::bf16, Unit::tensor_16},
+                     {Type::i8, Unit::tensor_16},
+                     {Type::f64, Unit::tensor_f64}};
+  if (target.has(Feature::fp8_mma)) types[Type::e4m3] = types[Type::e5m2] = Unit::tensor_16;
   if (p->math == Math::tf32) types[Type::f32] = Unit::tensor_tf32;
-  const InputNeeds needs{.aligned_lines = size_of(p->type) < 4};  // for asynchronous copies
+  // Asynchronous copies want aligned lines, and ldmatrix cannot turn bytes.
+  const bool is_8_bit = size_of(p->type) == 1;
+  const InputNeeds needs{.aligned_lines = size_of(p->type) < 4, .k_major_a = is_8_bit, .k_major_b = is_8_bit};
   return make_family<Geometry>(*p, target,
                                {.name = "mma",
                                 .types = types,

@@ -4,10 +4,10 @@
 
 namespace tiletune::gemm::mma {
 
-enum class Instruction { m8n8k4, m16n8k4, m16n8k8, m16n8k16 };
+enum class Instruction { m8n8k4, m16n8k4, m16n8k8, m16n8k16, m16n8k32 };
 
 constexpr const char* label(Instruction instruction) {
-  constexpr const char* names[] = {"m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16"};
+  constexpr const char* names[] = {"m8n8k4", "m16n8k4", "m16n8k8", "m16n8k16", "m16n8k32"};
   return names[static_cast<int>(instruction)];
 }
 
@@ -26,7 +26,8 @@ struct Geometry {
 
   [[nodiscard]] constexpr int threads() const { return tile_m / warp_m * (tile_n / warp_n) * 32; }
   [[nodiscard]] constexpr int mma_k() const {
-    return instruction == Instruction::m16n8k16 ? 16 : instruction == Instruction::m16n8k8 ? 8 : 4;
+    constexpr int depths[] = {4, 4, 8, 16, 32};
+    return depths[static_cast<int>(instruction)];
   }
 
   /// A slice of a stage is one instruction's depth.
@@ -59,18 +60,26 @@ struct Geometry {
   /// The elements of D that a lane then takes at once.
   [[nodiscard]] constexpr int staged_vector() const { return 16 / traits.output_bytes(); }
 
-  /// Accumulators, two sets of operands, a stage in flight, and addresses.
+  /// Whether one scale serves all of a warp's rows in a step, and one each half of its columns.
+  [[nodiscard]] constexpr bool rows_share_scale() const { return traits.a.scales.shared_rows % warp_m == 0; }
+  [[nodiscard]] constexpr bool columns_share_scale() const { return traits.b.scales.shared_rows % warp_n == 0; }
+  /// That a lane needs in a step.
+  [[nodiscard]] constexpr int row_scales() const { return rows_share_scale() ? 1 : warp_m / 8; }
+  [[nodiscard]] constexpr int column_scales() const { return columns_share_scale() ? 2 : warp_n / 4; }
+
+  /// Accumulators, two sets of operands, a stage in flight, addresses, and any totals with their scales.
   [[nodiscard]] constexpr int registers() const {
     const int bytes =
         warp_m * warp_n * traits.accumulator_bytes() + 2 * (warp_m + warp_n) * mma_k() * traits.element_bytes();
-    return bytes / (32 * 4) + pipeline().registers() + 36;
+    const int promoted = traits.promotes ? warp_m * warp_n / 32 + 3 * (row_scales() + column_scales()) : 0;
+    return bytes / (32 * 4) + pipeline().registers() + 36 + promoted;
   }
   [[nodiscard]] constexpr int blocks_per_sm() const { return blocks_to_fit(threads(), registers()); }
 };
 
-/// Whether `load_matrices` can fetch this tile's operands. It moves 16-bit values, so it can turn no wider ones.
+/// Whether `load_matrices` can fetch this tile's operands. It moves 16-bit values, so it can turn no others.
 constexpr bool loads_by_matrix(const SharedTile& tile) {
-  return tile.element_bytes == 2 || (tile.element_bytes == 4 && tile.k_major);
+  return tile.element_bytes == 2 || (tile.element_bytes <= 4 && tile.k_major);
 }
 
 struct TileCoord {

@@ -1,14 +1,16 @@
-// GEMM with each warp's own tensor-core instructions: f64, tf32 and the 16-bit types, on sm_80 and later.
+// GEMM with each warp's own tensor-core instructions: f64, tf32, and the 16-bit and 8-bit types, on sm_80 and later.
 #include "kernel_templates/device/mma.cuh"
 #include "kernel_templates/gemm/common/multistage/mainloop.cuh"
 #include "kernel_templates/gemm/common/reduce.cuh"
 #include "kernel_templates/gemm/common/repack.cuh"
+#include "kernel_templates/gemm/mma/promotion.cuh"
 #include "kernel_templates/gemm/mma/staged_store.cuh"
 
 namespace tiletune::gemm::mma {
 
 using Epilogue = FusedEpilogue<geometry.traits, Formula>;
 using Accumulator = Epilogue::Accumulator;
+using Sum = select_t<geometry.traits.input == Type::i8, int, Accumulator>;  ///< In the tensor core.
 using Multiplicand = type_of<geometry.traits.multiplicand()>;
 using Word = select_t<geometry.traits.input == Type::f64, double, u32>;
 constexpr int words_in_row = geometry.mma_k() * sizeof(Multiplicand) / sizeof(Word) / 4;
@@ -41,10 +43,12 @@ struct WarpFragment {
 };
 
 template <class T>
-inline void multiply_16_by_8(Accumulator (&acc)[4], const T& top, const T& bottom, const T& b) {
+inline void multiply_16_by_8(Sum (&acc)[4], const T& top, const T& bottom, const T& b) {
   if constexpr (sizeof(top[0]) == 8 && geometry.instruction == Instruction::m8n8k4) {
     mma_8_rows(acc[0], acc[1], top[0], b[0]);
     mma_8_rows(acc[2], acc[3], bottom[0], b[0]);
+  } else if constexpr (sizeof(Multiplicand) == 1) {
+    tiletune::mma(type_of<geometry.traits.a.type>{}, type_of<geometry.traits.b.type>{}, acc, top, bottom, b);
   } else {
     tiletune::mma(Multiplicand{}, acc, top, bottom, b);
   }
@@ -79,30 +83,42 @@ class Multiplier {
     }
   }
 
+  void store(const Arguments& args, const WorkTile& work) const { store_sums(args, work, acc_); }
+
+ protected:
+  static constexpr int rows = geometry.warp_m / 16, columns = geometry.warp_n / 8;
+
+  /// The sums of i8 are exact, and are rounded once.
+  void store_sums(const Arguments& args, const WorkTile& work, const int (&whole)[rows][columns][4]) const {
+    Accumulator sums[rows][columns][4];
+#pragma unroll
+    for (int i = 0; i < rows * columns * 4; ++i)
+      sums[i / 4 / columns][i / 4 % columns][i % 4] = whole[i / 4 / columns][i / 4 % columns][i % 4];
+    store_sums(args, work, sums);
+  }
+
   /// A template, so that f64 kernels never see the staged store.
   template <Geometry G = geometry>
-  void store(const Arguments& args, const WorkTile& work) const {
+  void store_sums(const Arguments& args, const WorkTile& work, const Accumulator (&sums)[rows][columns][4]) const {
     if constexpr (G.staged_store) {
       if (!Epilogue::is_split(args)) {
         __syncthreads();  // every thread's copies have landed
-        return StagedStore<G, Epilogue>::store(args, work.moved(row_, column_), acc_);
+        return StagedStore<G, Epilogue>::store(args, work.moved(row_, column_), sums);
       }
     }
-    Epilogue::store_mma<(geometry.order().run > 0)>(args, work.split, work.moved(row_, column_), acc_);
+    Epilogue::store_mma<(geometry.order().run > 0)>(args, work.split, work.moved(row_, column_), sums);
   }
-
- private:
-  static constexpr int rows = geometry.warp_m / 16, columns = geometry.warp_n / 8;
 
   int row_, column_;
   WarpFragment<geometry.pipeline().a.tile, geometry.warp_m, true> a_[2];
   WarpFragment<geometry.pipeline().b.tile, geometry.warp_n, false> b_[2];
-  Accumulator acc_[rows][columns][4] = {};
+  Sum acc_[rows][columns][4] = {};
 };
 
 extern "C" __global__ void __launch_bounds__(geometry.threads(), geometry.blocks_per_sm())
     TILETUNE_ENTRY(const __grid_constant__ Arguments args) {
-  run_multistage_block<Multiplicand, geometry.pipeline(), Multiplier>(args, nullptr, nullptr);
+  using Warp = select_t<geometry.traits.promotes, Promoting<geometry, Multiplier>, Multiplier>;
+  run_multistage_block<Multiplicand, geometry.pipeline(), Warp>(args, nullptr, nullptr);
 }
 
 TILETUNE_REPACK_KERNEL(geometry.traits)

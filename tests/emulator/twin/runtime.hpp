@@ -63,7 +63,8 @@ u32 round_to_tf32(u32 bits);
 
 void load_matrices(const void* line, bool transposed, u32* four);
 void store_matrices(void* line, bool transposed, const u32* four);
-void mma(Multiplicand type, float* acc, const u32* top, const u32* bottom, const u32* b);
+void mma(Multiplicand a_type, Multiplicand b_type, float* acc, const u32* top, const u32* bottom, const u32* b);
+void mma_s8(int* acc, const u32* top, const u32* bottom, const u32* b);
 void mma_f64(int words, double* acc, const double* top, const double* bottom, const double* b);
 
 /// What the text of a wgmma instruction says.

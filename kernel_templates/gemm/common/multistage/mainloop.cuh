@@ -196,7 +196,8 @@ __forceinline__ void run_mainloop(StageLoader<T, P>& loader, int steps, Multipli
   }
 }
 
-/// All that one block does. The `Multiplier` also has `store(args, work)`.
+/// All that one block does. The `Multiplier` also has `store(args, work)`, and if it reads global memory itself,
+/// `start(args, work)`.
 template <class T, Pipeline P, class Multiplier>
 __forceinline__ void run_multistage_block(const Arguments& args, const TextureView* a_texture,
                                           const TextureView* b_texture) {
@@ -215,6 +216,7 @@ __forceinline__ void run_multistage_block(const Arguments& args, const TextureVi
   } else {
     follow_previous_kernel(args);
   }
+  if constexpr (requires { multiplier.start(args, work); }) multiplier.start(args, work);
   run_mainloop(loader, work.steps, multiplier);
   multiplier.store(args, work);
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernel_templates/device/block.cuh"
-#include "kernel_templates/device/half.cuh"
+#include "kernel_templates/device/eight_bits.cuh"
 
 namespace tiletune {
 
@@ -22,13 +22,27 @@ using emulator::round_to_tf32;
 
 #define TILETUNE_MMA(Type, name)                                                                       \
   inline void mma(Type, float(&acc)[4], const u32(&top)[2], const u32(&bottom)[2], const u32(&b)[2]) { \
-    emulator::mma(emulator::Multiplicand::name, acc, top, bottom, b);                                  \
+    emulator::mma(emulator::Multiplicand::name, emulator::Multiplicand::name, acc, top, bottom, b);    \
   }
 
 TILETUNE_MMA(f16, f16)
 TILETUNE_MMA(bf16, bf16)
 TILETUNE_MMA(float, tf32)
 #undef TILETUNE_MMA
+
+inline void mma(signed char, signed char, int (&acc)[4], const u32 (&top)[2], const u32 (&bottom)[2],
+                const u32 (&b)[2]) {
+  emulator::mma_s8(acc, top, bottom, b);
+}
+
+constexpr emulator::Multiplicand multiplicand_of(e4m3) { return emulator::Multiplicand::e4m3; }
+constexpr emulator::Multiplicand multiplicand_of(e5m2) { return emulator::Multiplicand::e5m2; }
+
+template <class A, class B>
+void mma(A, B, float (&acc)[4], const u32 (&top)[2], const u32 (&bottom)[2], const u32 (&b)[2]) {
+  if (__CUDA_ARCH__ < 890) emulator::fault("an fp8 mma needs sm_89");
+  emulator::mma(multiplicand_of(A{}), multiplicand_of(B{}), acc, top, bottom, b);
+}
 
 template <int Words>
   requires(Words <= 2)
