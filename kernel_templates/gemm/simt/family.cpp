@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "kernel_templates/gemm/common/refusal.hpp"
 #include "kernel_templates/gemm/simt/geometry.hpp"
 
 namespace tiletune::gemm::simt {
@@ -140,6 +141,7 @@ std::unique_ptr<tiletune::Family> tiletune::gemm::bind_simt(const Problem& probl
   using namespace simt;
   const auto p = problem.as<Product>();
   if (!p) return nullptr;
+  require_tensor_cores_for(*p, target);  // This family is the last resort, so it says why there is none.
   const TypeUnits types = {
       {Type::f16, Unit::f32}, {Type::bf16, Unit::f32}, {Type::f32, Unit::f32}, {Type::f64, Unit::f64}};
   return make_family<Geometry>(*p, target,
