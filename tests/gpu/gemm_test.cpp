@@ -52,7 +52,8 @@ TEST_P(FusedGemmOnGpu, MatchesTheReference) {
 
 TEST(QuantisedGemmOnGpu, MatchesTheReference) {
   TILETUNE_NEEDS_GPU();
-  if (!gpu::target_has_everything()) GTEST_SKIP() << "quantised products need wgmma";
+  const Target& target = gpu::test_target();
+  if (!target.has(Feature::mma_sync)) GTEST_SKIP() << "quantised products need sm_80";
   std::vector<Spec> specs = quantised_gemms();
   for (const std::size_t number : {0, 2, 5, 6, 8, 14}) {
     Gemm large = *specs[number].as<Gemm>();
@@ -62,6 +63,7 @@ TEST(QuantisedGemmOnGpu, MatchesTheReference) {
     specs.emplace_back(large);
   }
   for (const char* family : {"gemm/wgmma", "gemm/skinny"}) EXPECT_TRUE(gpu::check_family(family, specs, 1));
+  for (const char* family : {"gemm/weight_only", "gemm/mma"}) EXPECT_TRUE(gpu::check_family(family, specs, 1, 1));
 }
 
 class PrunedGemmOnGpu : public testing::TestWithParam<Arithmetic> {};
