@@ -2,6 +2,7 @@
 // at least one, and calls `started()` once it needs no further stage.
 #pragma once
 
+#include "kernel_templates/gemm/common/scales.cuh"
 #include "kernel_templates/gemm/common/tma/ring.cuh"
 #include "kernel_templates/gemm/common/weights.cuh"
 
@@ -9,38 +10,7 @@ namespace tiletune::gemm {
 
 /// The scales of the left or the right operand, for one tile.
 template <Traits T, StageLayout S, bool IsLeft>
-class TileScales {
- public:
-  static constexpr bool is_b = IsLeft == S.swapped;
-  static constexpr ScaleTraits traits = (is_b ? T.b : T.a).scales;
-
-  TileScales(const Arguments& args, const WorkTile& work)
-      : scales_(is_b ? args.b_scales : args.a_scales),
-        batch_offset_(work.batch * scales_.batch_stride),
-        first_(is_b ? work.column : work.row),
-        end_(is_b ? static_cast<int>(args.n) : work.row_end),
-        last_k_(static_cast<int>(args.k) - 1) {}
-
-  /// Of the scales of a row of the tile. Rows and values of k beyond the input have those of its last.
-  i64 row_offset(int place) const {
-    constexpr ColumnOrder order = (IsLeft ? S.left : S.right).order;
-    constexpr u32 across = traits.across;
-    return batch_offset_ +
-           lesser(order.column(first_, end_) + order.column(place, end_), end_ - 1) / across * scales_.across_stride;
-  }
-  i64 k_offset(int k) const {
-    constexpr u32 along_k = traits.along_k;
-    return lesser(k, last_k_) / along_k * scales_.k_stride;
-  }
-
-  auto scale_at(i64 offset) const { return static_cast<const type_of<traits.type>*>(scales_.data)[offset]; }
-  u8 zero_at(i64 offset) const { return scales_.zeros[offset]; }
-
- private:
-  const BlockScales& scales_;
-  i64 batch_offset_;
-  int first_, end_, last_k_;
-};
+using TileScales = InputScales<T, IsLeft == S.swapped, (IsLeft ? S.left : S.right).order>;
 
 /// The row of the left operand for which this thread has the accumulators `which` (0 or 1) of a slab.
 inline int own_left_row(int slab, int which) {
