@@ -188,9 +188,9 @@ def numpy_like(library, get, on_gpu, capture=None):
         return library.lib.stride_tricks.as_strided(flat[offset:], shape, [s * flat.itemsize for s in strides])
 
     types = ["float16", "float32", "float64"]
-    on_hopper = on_gpu and (bool(STUB_DRIVER) or library.cuda.Device().compute_capability == "90")
+    has_fp8 = on_gpu and (bool(STUB_DRIVER) or int(library.cuda.Device().compute_capability) >= 89)
     return SimpleNamespace(
-        put=library.array, get=get, view=view, types=types, on_gpu=on_gpu, on_hopper=on_hopper, capture=capture
+        put=library.array, get=get, view=view, types=types, on_gpu=on_gpu, has_fp8=has_fp8, capture=capture
     )
 
 
@@ -217,7 +217,7 @@ def arrays(request, host_arrays):
         view=lambda flat, offset, shape, strides: flat.as_strided(shape, strides, offset),
         types=["float16", "bfloat16", "float32", "float64"],
         on_gpu=True,
-        on_hopper=bool(STUB_DRIVER) or library.cuda.get_device_capability() == (9, 0),
+        has_fp8=bool(STUB_DRIVER) or library.cuda.get_device_capability() >= (8, 9),
         capture=None if STUB_DRIVER else partial(torch_capture, library),
     )
 

@@ -30,9 +30,9 @@ class Gated(nn.Module):
 
 
 @pytest.fixture(autouse=True)
-def hopper(torch):
-    if torch.cuda.is_available() and torch.cuda.get_device_capability() != (9, 0):
-        pytest.skip("quantised products need Hopper")
+def has_fp8(torch):
+    if torch.cuda.is_available() and torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("fp8 needs sm_89")
     torch.manual_seed(0)
     with torch.no_grad():
         yield

@@ -60,7 +60,7 @@ def activations(case):
 
 @generator
 def rounded_weights(case):
-    if not case.arrays.on_hopper:
+    if not case.arrays.has_fp8:
         return
     dtype, format = case.pick(*(name for name in case.arrays.types if "16" in name)), case.pick("int4", "fp8")
     m, n, k = case.extent(300), case.extent(300), 8 * case.extent(100)

@@ -1,4 +1,5 @@
-// The host side of mainloop.cuh: a block for each tile, whose threads load it themselves.
+// The host side of mainloop.cuh: a block for each tile, whose threads load it themselves. With groups, the blocks are
+// persistent, so that each reads the offsets once.
 #pragma once
 
 #include "kernel_templates/gemm/common/family.hpp"
@@ -47,8 +48,9 @@ void add_multistage(Space<Geometry>& s, const Planner& planner, const std::vecto
     const TileCopy b = g.pipeline().b;
     return b.order.run == 0 || b.k_major || b.vector <= b.order.run;
   });
-  s.require("the stages fit in shared memory",
-            [=](const Geometry& g) { return g.pipeline().shared_bytes() <= room_bytes; });
+  s.require("the stages fit in shared memory", [=, &planner](const Geometry& g) {
+    return g.pipeline().shared_bytes() + planner.group_table_bytes() <= room_bytes;
+  });
   add_split_k(s, planner, {0, 1, 2, 4, 8}, multistage_tiling);
   s.prune("the blocks of a split-k all run at once", [=](const Geometry& g) {
     return g.split_k_per_sm <= g.blocks_per_sm() && g.split_k_per_sm * g.pipeline().shared_bytes() <= room_bytes;
@@ -67,9 +69,14 @@ inline std::string pipeline_text(const Planner& planner, int least_k, int tile_k
 template <class Geometry>
 Launch multistage_launch(const Planner& planner, const Geometry& g, int raster_group = default_raster_group) {
   const Tiling t = multistage_tiling(planner, g);
-  Launch launch = planner.main_launch(g.tile_m, g.tile_n, t.most_work, g.threads(),
-                                      std::max(g.pipeline().shared_bytes(), planner.group_table_bytes()));
-  launch.set_argument(planner.arguments(t, raster_group, g.early_launch));
+  const int registers = std::min(g.registers(), model::register_budget(g.threads(), g.blocks_per_sm()));
+  const model::Block block{g.threads(), registers, g.pipeline().shared_bytes() + planner.group_table_bytes()};
+  const std::int64_t resident = model::occupancy(planner.target(), block).resident_blocks;
+  const std::int64_t blocks = planner.product().is_grouped() ? std::min(t.most_work, resident) : t.most_work;
+  Launch launch = planner.main_launch(g.tile_m, g.tile_n, blocks, g.threads(), block.shared_bytes);
+  Arguments arguments = planner.arguments(t, raster_group, g.early_launch);
+  arguments.group_table_offset = g.pipeline().shared_bytes();
+  launch.set_argument(arguments);
   launch.overlaps_previous = is_coherent(g.pipeline().path);
   return launch;
 }
@@ -78,7 +85,7 @@ Launch multistage_launch(const Planner& planner, const Geometry& g, int raster_g
 model::Demand multistage_demand(const Planner& planner, const auto& g, const Tiling& t,
                                 int raster_group = default_raster_group) {
   model::Demand demand = planner.demand(t, raster_group, planner.target().sm_count * g.blocks_per_sm());
-  demand.block = {g.threads(), g.registers(), g.pipeline().shared_bytes()};
+  demand.block = {g.threads(), g.registers(), g.pipeline().shared_bytes() + planner.group_table_bytes()};
   demand.register_limit = model::register_budget(g.threads(), g.blocks_per_sm());
   demand.block_start_us = block_start_us(g.early_launch);
   const Target& target = planner.target();

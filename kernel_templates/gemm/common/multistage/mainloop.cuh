@@ -207,18 +207,18 @@ __forceinline__ void run_multistage_block(const Arguments& args, const TextureVi
     __syncthreads();
   }
   const Schedule<P.grouped> schedule(args, P.a.tile.rows, P.b.tile.rows, P.a.tile.depth);
-  if (blockIdx.x >= schedule.size()) return;
-  const WorkTile work = schedule[blockIdx.x];
-  StageLoader<T, P> loader(args, work, a_texture, b_texture);
-  Multiplier multiplier;
-  if constexpr (P.grouped) {
-    __syncthreads();  // The stages lie over the table.
-  } else {
-    follow_previous_kernel(args);
+#pragma unroll 1
+  for (u32 index = blockIdx.x; index < schedule.size(); index += gridDim.x) {
+    const WorkTile work = schedule[index];
+    StageLoader<T, P> loader(args, work, a_texture, b_texture);
+    Multiplier multiplier;
+    if constexpr (!P.grouped) follow_previous_kernel(args);
+    if constexpr (requires { multiplier.start(args, work); }) multiplier.start(args, work);
+    run_mainloop(loader, work.steps, multiplier);
+    multiplier.store(args, work);
+    if (!P.grouped) return;
+    __syncthreads();  // before the stages are filled again
   }
-  if constexpr (requires { multiplier.start(args, work); }) multiplier.start(args, work);
-  run_mainloop(loader, work.steps, multiplier);
-  multiplier.store(args, work);
 }
 
 }  // namespace tiletune::gemm
