@@ -34,13 +34,6 @@ inline void narrow(float value, bf16& to) {
 inline void narrow(float value, float& to) { to = value; }
 inline void narrow(double value, double& to) { to = value; }
 
-/// Two values at once, which takes one instruction for the 16-bit types.
-template <class Wide, class T>
-inline void narrow(Wide low, Wide high, Vector<T, 2>& to) {
-  narrow(low, to[0]);
-  narrow(high, to[1]);
-}
-
 /// (word & mask) | bits in one instruction. With two constants, the compiler would take two.
 inline u32 masked_or(u32 word, u32 mask, u32 bits) {
   asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(word) : "r"(mask), "r"(bits));
@@ -48,6 +41,7 @@ inline u32 masked_or(u32 word, u32 mask, u32 bits) {
 }
 
 #if __CUDA_ARCH__ >= 800
+/// Two values in one instruction.
 inline void narrow(float low, float high, Vector<f16, 2>& to) {
   u32 bits;
   asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));

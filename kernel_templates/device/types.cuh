@@ -44,4 +44,11 @@ inline float rounded_to_odd(double value) {
 inline void narrow(double value, f16& to) { narrow(rounded_to_odd(value), to); }
 inline void narrow(double value, bf16& to) { narrow(rounded_to_odd(value), to); }
 
+/// Two values at once. It comes last, so that it sees every conversion of one.
+template <class Wide, class T>
+inline void narrow(Wide low, Wide high, Vector<T, 2>& to) {
+  narrow(low, to[0]);
+  narrow(high, to[1]);
+}
+
 }  // namespace tiletune

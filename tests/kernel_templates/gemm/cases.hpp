@@ -56,6 +56,7 @@ inline constexpr const char* every_operation = R"(
   smooth = sin(x) + cos(x)*tanh(x) + erf(x)/exp(-abs(x)/9) + log(1 + sqrt(x*x)) + pow(2, row[m]) + pow(x, 3)/1000
   rough = floor(x) + ceil(x)*sign(x) + mod(x, 3) + (x < 1 && x >= -1 || !(x != 2)) + (mask[m,n] == 1)
   pre.out = limit(smooth, rough)
+  byte.out = 40*x + 100
   d.out = relu(pre.out) + gelu(x) + gelu_tanh(x)*sigmoid(x) - silu(x)
 )";
 
@@ -76,7 +77,7 @@ inline std::vector<Spec> fused_gemms(Type type, Math math = Math::exact) {
        .batch = 2,
        .alignment = element,
        .epilogue = every_operation,
-       .fields = {{"mask", {Type::u8}}, {"pre", {wide, 71}}}},
+       .fields = {{"mask", {Type::u8}}, {"byte", {Type::u8}}, {"pre", {wide, 71}}}},
       {.m = 20, .n = 72, .k = 1096, .layout = crr, .epilogue = "d.out = acc*s[m] + r[m,n]", .fields = {{"r", {wide}}}},
       {.m = 70, .n = 272, .k = 72, .layout = rcr, .activation = Activation::swiglu},
       {.m = 13, .n = 400, .k = 1032, .layout = rrr, .add_c = true, .bias = true, .activation = Activation::geglu},

@@ -25,12 +25,6 @@ inline void narrow(float value, bf16& to) {
 inline void narrow(float value, float& to) { to = value; }
 inline void narrow(double value, double& to) { to = value; }
 
-template <class Wide, class T>
-void narrow(Wide low, Wide high, Vector<T, 2>& to) {
-  narrow(low, to[0]);
-  narrow(high, to[1]);
-}
-
 inline u32 masked_or(u32 word, u32 mask, u32 bits) { return (word & mask) | bits; }
 
 /// The product is exact in f32. Rounding the sum twice could differ only where kernels' sums are exact anyway.
