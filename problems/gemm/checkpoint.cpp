@@ -138,7 +138,10 @@ Weight awq(Tensors& tensors) {
     codes.at = [stored = codes.at](Index row, Index k) { return stored(row / 8 * 8 + row % 2 * 4 + row % 8 / 2, k); };
     return codes;
   };
-  return {Type::u4, take("qweight"), tensors.take("scales", real_types), true, take("qzeros")};
+  Weight weight{Type::u4, take("qweight"), tensors.take("scales", real_types), true, take("qzeros")};
+  const Index k = weight.codes.columns, groups = weight.scales.rows;
+  if (k % groups == 0) weight.group = k / groups;  // The format has no short last group.
+  return weight;
 }
 
 /// Without `weight_shape`, it has 4 bits.
@@ -176,10 +179,21 @@ Weight nvfp4(Tensors& tensors) {
   return weight;
 }
 
-/// Equal groups, or else the least power of two that makes so many.
+/// What `g_idx` says, or else the one of equal groups and a power of two that makes so many.
+Index implied_group(const std::vector<Index>& g_idx, Index k, Index groups) {
+  if (groups == 1) return k;
+  if (const Index first = std::ranges::count(g_idx, 0); first > 0 && ceil_div(k, first) == groups) return first;
+  const Index equal = k / groups, power = std::bit_ceil<u64>(ceil_div(k, groups));
+  if (k % groups != 0) return power;
+  if (equal == power || ceil_div(k, power) != groups) return equal;
+  if (equal % 16 != 0) return power;
+  throw bad_input(
+      fmt::format("{} scales for a k of {} may be groups of {} or of {}; give g_idx", groups, k, equal, power));
+}
+
 Index group_of(const Weight& weight, Index groups) {
   const Index k = weight.codes.columns;
-  const Index group = weight.group.value_or(k % groups == 0 ? k / groups : std::bit_ceil<u64>(ceil_div(k, groups)));
+  const Index group = weight.group ? *weight.group : implied_group(weight.g_idx, k, groups);
   if (groups != ceil_div(k, group) || (groups > 1 && group % 16 != 0))
     throw bad_input(
         fmt::format("there are {} scales for a k of {}; groups must be equal, and multiples of 16", groups, k));

@@ -56,7 +56,7 @@ def _packed(weight: _Weight, like: Array) -> Packed:
     *experts, n, k = codes.shape
     _require_shape("the scales", weight.scales, (*experts, n, weight.scales.shape[-1]))
     groups = weight.scales.shape[-1]
-    group = weight.group or (k // groups if k % groups == 0 else block_extent("the scales", k, groups))
+    group = weight.group or _group_of(weight.g_idx, k, groups)
     if groups != -(-k // group) or (groups > 1 and group % 16):
         raise BadInput(f"there are {groups} scales for a k of {k}; groups must be equal, and multiples of 16")
     zeros = weight.zeros
@@ -85,6 +85,23 @@ def _packed(weight: _Weight, like: Array) -> Packed:
         placed(tensor_scale),
         placed(order),
     )
+
+
+def _group_of(g_idx: Any, k: int, groups: int) -> int:
+    """What `g_idx` says, or else the one of equal groups and a power of two that makes so many."""
+    if groups == 1:
+        return k
+    first = int((g_idx.reshape(-1, k)[0] == 0).sum()) if g_idx is not None and g_idx.shape[-1:] == (k,) else 0
+    if first and -(-k // first) == groups:
+        return first
+    if k % groups:
+        return block_extent("the scales", k, groups)
+    equal, power = k // groups, 1 << (k // groups - 1).bit_length()
+    if equal == power or -(-k // power) != groups:
+        return equal
+    if equal % 16:
+        return power
+    raise BadInput(f"{groups} scales for a k of {k} may be groups of {equal} or of {power}; pass g_idx")
 
 
 def _order_of(g_idx: Any, k: int, group: int) -> Any:
@@ -153,7 +170,9 @@ def _awq(qweight: Array, qzeros: Array, scales: Array) -> _Weight:
         return fields.reshape(-1, 2, 4).swapaxes(1, 2).reshape(fields.shape).swapaxes(-1, -2)
 
     values, scale_type = _scales("scales", scales)
-    return _Weight("u4", columns("qweight", qweight), values.swapaxes(-1, -2), scale_type, columns("qzeros", qzeros))
+    codes, groups = columns("qweight", qweight), values.shape[-2]
+    group = None if codes.shape[-1] % groups else codes.shape[-1] // groups  # The format has no short last group.
+    return _Weight("u4", codes, values.swapaxes(-1, -2), scale_type, columns("qzeros", qzeros), group)
 
 
 def _compressed_tensors(
@@ -208,8 +227,24 @@ def _int4(weight: Array) -> _Weight:
     return _Weight("u4", codes, scales, _SCALE_TYPES[dtype_name(scales.dtype)], group=_rounding.INT4_GROUP)
 
 
-def _fp8(weight: Array) -> _Weight:
-    return _Weight("e4m3", *_rounding.to_e4m3(_unrounded(weight)), "f32")
+def _fp8(weight: Array, weight_scale: Array = None, weight_scale_inv: Array = None) -> _Weight:
+    """With a scale, under either name, it is a checkpoint's e4m3 weight, which is multiplied by that."""
+    if weight_scale is None and weight_scale_inv is None:
+        if dtype_name(getattr(weight, "dtype", None)) == "float8_e4m3fn":
+            raise BadInput("weight is already e4m3; pass its weight_scale or weight_scale_inv too")
+        return _Weight("e4m3", *_rounding.to_e4m3(_unrounded(weight)), "f32")
+    if weight_scale is not None and weight_scale_inv is not None:
+        raise BadInput("fp8 takes weight_scale or weight_scale_inv; pass only the one that the checkpoint has")
+    np, codes = numpy(), _matrices("weight", weight, "float8_e4m3fn", "uint8")
+    *experts, n, k = codes.shape
+    blocks = on_host(weight_scale_inv if weight_scale is None else weight_scale, "the scales")
+    if blocks.size == 1:
+        blocks = np.broadcast_to(blocks.ravel(), (*experts, 1, 1))
+    if blocks.dtype.kind != "f" or blocks.ndim != codes.ndim or 0 in blocks.shape:
+        raise BadInput(f"the scales are {blocks.dtype} of shape {blocks.shape}; pass a float for each block of weight")
+    rows, group = (block_extent("the scales", *pair) for pair in zip((n, k), blocks.shape[-2:], strict=True))
+    scales = blocks[..., np.arange(n) // rows, :].astype("float32")
+    return _Weight("e4m3", codes, beside(codes, scales), "f32", group=min(group, k))
 
 
 def _unrounded(weight: Array) -> Array:

@@ -40,6 +40,25 @@ def test_gptq_with_activation_order(format, offset, bits):
     np.testing.assert_array_equal(weight.T.dequantize(), (q - z[g_idx]) * s[g_idx].astype("float32"))
 
 
+@pytest.mark.parametrize("group", [112, 128])
+def test_groups_that_the_shapes_leave_open_are_not_guessed(group):
+    q, z, s = codes_below(16, 448, N), codes_below(16, 4, N), scales_of(4, N)
+    tensors, g_idx = {"qweight": words(q, 4, 0), "qzeros": words(z, 4, 1), "scales": s}, np.arange(448) // group
+    weight = pack("gptq_v2", g_idx=g_idx, **tensors)
+    np.testing.assert_array_equal(weight.T.dequantize(), (q - z[g_idx]) * s[g_idx].astype("float32"))
+    with pytest.raises(BadInput, match="groups of 112 or of 128; pass g_idx"):
+        pack("gptq_v2", **tensors)
+
+
+@pytest.mark.parametrize(("shape", "block"), [((), (N, K)), ((N, 1), (1, K)), ((2, 3), (32, 64))])
+def test_an_fp8_checkpoint_keeps_its_codes_and_scales(shape, block):
+    q, s = codes_below(127, N, K).astype("uint8"), np.random.default_rng(0).uniform(1, 2, shape).astype("float32")
+    values = np.where(q < 8, q / 512, (1 + q % 8 / 8) * np.exp2(q // 8 - 7.0)).astype("float32")
+    each = np.atleast_2d(s).repeat(block[0], 0).repeat(block[1], 1)[:N, :K]
+    for name in ("weight_scale", "weight_scale_inv"):
+        np.testing.assert_array_equal(pack("fp8", weight=q, **{name: np.array(s)}).dequantize(), values * each)
+
+
 def test_awq_with_experts():
     q, z, s = codes_below(16, 3, K, N), codes_below(16, 3, 2, N), scales_of(3, 2, N)
     order = [0, 2, 4, 6, 1, 3, 5, 7]

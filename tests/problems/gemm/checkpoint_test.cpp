@@ -61,6 +61,16 @@ TEST(Checkpoint, IsPackedAsPythonPacksIt) {
   }
 }
 
+TEST(Checkpoint, TakesItsGroupsFromGIdx) {
+  Checkpoint stored(json::parse(R"({"qweight": ["i32", 24, 8], "qzeros": ["i32", 2, 1], "scales": ["f16", 2, 8]})"));
+  for (const int group : {96, 128}) {
+    std::vector<std::int32_t> g_idx(192, 1);
+    std::fill_n(g_idx.begin(), group, 0);
+    stored.tensors["g_idx"] = {g_idx.data(), Type::i32, 1, 192};
+    EXPECT_EQ(packed_weight("gptq", stored.tensors).gemm.scale_b, (ScaleBlock{group, 1}));
+  }
+}
+
 TEST(Checkpoint, RefusesTensorsThatDoNotBelongTogether) {
   const auto fault = [](const char* format, const char* change) {
     json stated = json::parse(R"({"qweight": ["i32", 16, 8], "qzeros": ["i32", 2, 1], "scales": ["f16", 2, 8]})");
@@ -78,7 +88,8 @@ TEST(Checkpoint, RefusesTensorsThatDoNotBelongTogether) {
            {R"({"scales": ["f16", 4, 8]})", "the zero points come to 8 x 2"},
            {R"({"scales": ["f16", 16, 8]})", "multiples of 16"},
            {R"({"g_idx": ["i32", 1, 64, 1]})", "g_idx has 64 values"},
-           {R"({"g_idx": ["i32", 1, 128, 1]})", "each group 64 times"}})
+           {R"({"g_idx": ["i32", 1, 128, 1]})", "each group 64 times"},
+           {R"({"qweight": ["i32", 24, 8]})", "groups of 96 or of 128"}})
     EXPECT_THAT(fault("gptq", change), testing::HasSubstr(message));
 }
 
