@@ -3,6 +3,7 @@
 import copy
 import importlib
 import io
+import pickle
 
 import pytest
 
@@ -170,13 +171,27 @@ def test_gate_and_up_keep_their_state_through_copies_and_moves(torch, device, ac
     file = io.BytesIO()
     torch.save(model, file)
     file.seek(0)
-    for clone in (copy.deepcopy(model), torch.load(file, weights_only=False), model.double().float()):
+    for clone in (copy.deepcopy(model), torch.load(file, weights_only=False), pickle.loads(pickle.dumps(model))):
+        assert count(clone) == 2
+    for clone in (copy.deepcopy(model), model.double().float()):
         clone.load_state_dict({key: 2 * value for key, value in state.items()})
         assert count(clone) == 2
     model.load_state_dict(state, assign=True)
     assert count(model) == 3
     tiletune.torch.restore(model)
     assert type(model) is Gated and vars(model).keys() == vars(Gated()).keys()
+
+
+def test_gate_and_up_are_joined_only_while_they_run_fused(device, accelerate, script):
+    model = Gated(bias=True).to(device)
+    are_apart = lambda: all(each.untyped_storage().nbytes() == each.nbytes for each in model.parameters())  # noqa: E731
+    accelerate(model)
+    assert not are_apart()
+    tiletune.torch.restore(model)
+    assert are_apart()
+    script(lambda tokens: 20)
+    accelerate(model)
+    assert are_apart()
 
 
 def test_later_changes_to_its_children_are_obeyed(torch, device, numbers, accelerate, count):

@@ -170,8 +170,8 @@ def test_a_weight_that_is_still_in_use_is_reported(quantise, count, x):
     model = nn.Sequential(nn.Embedding(8, WIDTH), nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 8)).to(x)
     model[2].weight, held = model[0].weight, model[1].weight
     model, plain, report = quantise(model)
-    assert "it is also 0.weight" in report.quantised["2"].kept and "refers to" in report.quantised["1"].kept
-    assert "not freed" in str(report) and count(model, plain, x.abs().long()[..., 0]) == 2
+    assert report.unsupported == {"2": "its weight is also 0.weight"} and "refers to" in report.quantised["1"].kept
+    assert "not freed" in str(report) and count(model, plain, x.abs().long()[..., 0]) == 1
     tiletune.torch.restore(model)
     assert model[2].weight is model[0].weight and model[1].weight is not held
 

@@ -106,7 +106,7 @@ def accelerate(
     if not groups:
         why = "; ".join(dict.fromkeys(unsupported.values())) or "there is none"
         warnings.warn(f"no linear layer of the model can be accelerated: {why}", RuntimeWarning, stacklevel=2)
-    return Report(tuple(spans), unsupported, unfused, _quantising.install(model, units, rounded))
+    return Report(tuple(spans), unsupported, unfused, _quantising.install(units, rounded))
 
 
 def restore(model: torch.nn.Module) -> None:
@@ -114,6 +114,8 @@ def restore(model: torch.nn.Module) -> None:
     _check_model(model)
     for module in model.modules():
         _layers.restore(module)
+    for parameter in model.parameters():
+        _joining.separate(parameter)
 
 
 def _check_model(model: object) -> None:
@@ -139,6 +141,9 @@ def _find_blocks(
 
 
 def _fuse(winners: dict[str, PlacedBlock], routes: dict[str, Routes]) -> None:
+    for each in winners.values():
+        if len(each.block.first) == 2:
+            _joining.join(*each.layers())
     routed = {(each.module, each.block): each.block._replace(routes=routes[name]) for name, each in winners.items()}
     for module, steps in {each.module: each.steps for each in winners.values()}.items():
         _blocks.set_steps(module, tuple(routed.get((module, step), step) for step in steps))  # type: ignore[arg-type]

@@ -4,6 +4,9 @@ from typing import Any
 
 import torch
 
+_MARK = "_tiletune_joined"
+"""On a parameter whose memory `join` made."""
+
 
 def obstacle(gate: Any, up: Any) -> str | None:
     """Why two layers' parameters cannot be joined."""
@@ -16,7 +19,7 @@ def obstacle(gate: Any, up: Any) -> str | None:
         if any(type(each) is not torch.nn.Parameter for each in pair) or not _are_alike(*pair):
             return f"its gate and up differ in their {name}"
         # Another view of that memory, such as a wrapper's flat buffer, would be left behind.
-        is_shared = pair[0].is_set_to(pair[1]) or any(each.untyped_storage().nbytes() != each.nbytes for each in pair)
+        is_shared = pair[0].is_set_to(pair[1]) or any(map(_is_anothers_view, pair))
         if is_shared and not are_joined(*pair):
             return f"the {name} of its gate or up is part of another tensor"
     return None
@@ -29,6 +32,23 @@ def join(gate: Any, up: Any) -> None:
         if pair[0] is not None and not are_joined(*pair):
             with torch.inference_mode(pair[0].is_inference()), torch.autocast(pair[0].device.type, enabled=False):
                 pair[0].data, pair[1].data = torch.cat([each.detach() for each in pair]).chunk(2)
+            for each in pair:
+                vars(each)[_MARK] = True
+
+
+def separate(parameter: Any) -> None:
+    """Gives it memory of its own again, if `join` took that."""
+    if vars(parameter).pop(_MARK, False) and parameter.untyped_storage().nbytes() != parameter.nbytes:
+        with torch.inference_mode(parameter.is_inference()):
+            parameter.data = parameter.detach().clone()
+
+
+def _is_anothers_view(parameter: Any) -> bool:
+    """Pickle gives each half of a joined pair a copy of the whole."""
+    return parameter.untyped_storage().nbytes() not in (
+        parameter.nbytes,
+        2 * parameter.nbytes * hasattr(parameter, _MARK),
+    )
 
 
 def are_joined(gate: torch.Tensor, up: torch.Tensor) -> bool:

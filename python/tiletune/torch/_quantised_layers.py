@@ -33,9 +33,7 @@ class Rounding(NamedTuple):
 
 
 class Quantised(_layers.Replacement):
-    """Its parameter `weight` is None, unless another module shares it. The packing is no file format, so the buffers
-    are no part of the `state_dict`.
-    """
+    """Its parameter `weight` is None. The packing is no file format, so the buffers are not in the `state_dict`."""
 
     _buffers: dict[str, Any]
 
@@ -45,13 +43,11 @@ class Quantised(_layers.Replacement):
     @property
     def weight(self) -> torch.Tensor:
         """For code that looks at it, such as for its type. Each read dequantises."""
-        if self._parameters["weight"] is not None:
-            return self._parameters["weight"]
         dense = _packed_linear.dense(*weight_of(self), self._buffers[_LIKE].dtype)
         return dense.t() if self._tiletune_routes.is_transposed else dense
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name == "weight" and (value is None or value is not self._parameters["weight"]):
+        if name == "weight":
             raise BadInput("a quantised layer's weight cannot be assigned; use load_state_dict, or restore the model")
         super().__setattr__(name, value)
 
@@ -59,25 +55,23 @@ class Quantised(_layers.Replacement):
         return f"{super().extra_repr()}, quantize={self._tiletune_routes.format!r}"  # type: ignore[misc]
 
     def _tiletune_release(self) -> None:
-        if self._parameters["weight"] is None:
-            with torch.inference_mode(False):
-                weight = _stored_weight(self, self._buffers[_CODES].device)
-                self._parameters["weight"] = torch.nn.Parameter(weight, self._tiletune_routes.requires_grad)
+        with torch.inference_mode(False):
+            weight = _stored_weight(self, self._buffers[_CODES].device)
+            self._parameters["weight"] = torch.nn.Parameter(weight, self._tiletune_routes.requires_grad)
         for name in (_CODES, _SCALES, _LIKE):
             delattr(self, name)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
-        if self._parameters["weight"] is None:  # On the host, since a GPU may have no room for all of them.
-            destination[prefix + "weight"] = _stored_weight(self, "cpu")
+        destination[prefix + "weight"] = _stored_weight(self, "cpu")  # A GPU may have no room for all of them.
         super()._save_to_state_dict(destination, prefix, keep_vars)  # type: ignore[misc]
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         key, (_, strict, missing, _, errors) = prefix + "weight", rest
-        given, is_freed = state.get(key), self._parameters["weight"] is None
-        others = {name: value for name, value in state.items() if not (is_freed and name == key)}
+        given = state.get(key)
+        others = {name: value for name, value in state.items() if name != key}
         super()._load_from_state_dict(others, prefix, *rest)  # type: ignore[misc]
         if given is None:
-            missing += [key] * (strict and is_freed)
+            missing += [key] * strict
             return
         try:
             _load_weight(self, given)
@@ -85,14 +79,13 @@ class Quantised(_layers.Replacement):
             errors.append(f"{key} cannot be quantised: {error}")
 
 
-def quantise(layer: Any, format: str, weight: Weight, route: Route, keeps_weight: bool) -> None:
+def quantise(layer: Any, format: str, weight: Weight, route: Route) -> None:
     original = layer._parameters["weight"]
     is_transposed = not isinstance(layer, torch.nn.Linear)
     for name, buffer in ((_CODES, weight.codes), (_SCALES, weight.scales), (_LIKE, original.detach().new_empty(0))):
         layer.register_buffer(name, buffer, persistent=False)
     _layers.replace(layer, Quantised, Rounding(format, *weight[2:], route, is_transposed, original.requires_grad))
-    if not keeps_weight:
-        layer._parameters["weight"] = None
+    layer._parameters["weight"] = None
 
 
 def weight_of(layer: Any) -> Weight:

@@ -66,9 +66,16 @@ def find_units(
     """By name: the units, why each other layer cannot be quantised, and why each other block cannot be fused."""
     encoders = (each for each in model.modules() if isinstance(each, torch.nn.TransformerEncoderLayer))
     bypassed = {child for each in encoders for child in each.children()}
+    owners = collections.defaultdict(list)
+    for prefix, module in model.named_modules():
+        for name, parameter in module._parameters.items():
+            owners[id(parameter)].append((module, f"{prefix}.{name}".removeprefix(".")))
     alone, unsupported = {}, {}
     for name, layer in layers.items():
-        if layer in bypassed:
+        # A rounded copy would not follow the other's changes, and a state_dict has room for only one of the two.
+        if sharer := next((path for module, path in owners[id(layer.weight)] if module is not layer), None):
+            unsupported[name] = f"its weight is also {sharer}"
+        elif layer in bypassed:
             unsupported[name] = "its parent uses its weight directly"
         elif Shape.of(layer, False).dtype not in (torch.float16, torch.bfloat16):
             unsupported[name] = "quantised weights go with float16 or bfloat16, or with autocast to one of them"
@@ -115,7 +122,7 @@ class _Packed(_Plain):
         for twin in self.layers:
             vars(twin).update(_buffers={}, _non_persistent_buffers_set=set())
             weight = Weight.of(pack(unit.format, weight=_layers.linear_weight(twin)))
-            _quantised_layers.quantise(twin, unit.format, weight, route, keeps_weight=False)
+            _quantised_layers.quantise(twin, unit.format, weight, route)
         if len(self.layers) == 2:
             _quantised_layers.join(*self.layers)
 
@@ -183,27 +190,21 @@ def _relative_error(rounded: torch.Tensor, weight: torch.Tensor) -> float:
     return float(error / size) if size else 0.0
 
 
-def install(model: Any, units: dict[str, Unit], rounded: dict[str, Rounded]) -> dict[str, Quantised]:
+def install(units: dict[str, Unit], rounded: dict[str, Rounded]) -> dict[str, Quantised]:
     """Changes the model, and gives what that did to each layer."""
-    owners = collections.defaultdict(list)
-    for prefix, module in model.named_modules():
-        for name, parameter in module._parameters.items():
-            owners[id(parameter)].append((module, f"{prefix}.{name}".removeprefix(".")))
-
     records, storages = {}, {}
     for name, (layer, stand_in, error) in rounded.items():
-        sharer = next((path for module, path in owners[id(layer.weight)] if module is not layer), None)
         weight, rounding = _quantised_layers.weight_of(stand_in), stand_in._tiletune_routes
         sizes_bytes = layer.weight.nbytes, weight.codes.nbytes + weight.scales.nbytes
-        records[name] = Quantised(error, *sizes_bytes, f"it is also {sharer}" if sharer else "")
+        records[name] = Quantised(error, *sizes_bytes, "")
         storages[name] = StorageWeakRef(layer.weight.untyped_storage())
-        _quantised_layers.quantise(layer, rounding.format, weight, rounding.route, keeps_weight=sharer is not None)
+        _quantised_layers.quantise(layer, rounding.format, weight, rounding.route)
     for unit in units.values():
         if unit.block and unit.layers.keys() <= rounded.keys():
             _blocks.set_steps(unit.block.module, unit.block.steps)
 
     gc.collect()
     for name, record in records.items():
-        if not (record.kept or storages[name].expired()):
+        if not storages[name].expired():
             records[name] = record._replace(kept="something else refers to its memory")
     return records
