@@ -9,18 +9,21 @@
 namespace tiletune {
 
 /// The arithmetic units of an SM.
-enum class Unit { f32, f64, tensor_16, tensor_tf32, tensor_f64 };
+enum class Unit { f32, f64, tensor_16, tensor_tf32, tensor_f64, tensor_8 };
 
 /// How fast a GPU is. Presets hold datasheet figures; `tiletune probe` measures them.
 struct Rates {
   double clock_ghz = 0;
   double dram_gb_s = 0;            ///< Bytes read plus bytes written by a large copy.
   double l2_gb_s = 0;              ///< Bytes read from a resident buffer.
-  std::array<double, 5> tflops{};  ///< By Unit; 0 where the unit is missing.
+  std::array<double, 5> tflops{};  ///< By Unit, up to `tensor_f64`; 0 where the unit is missing.
   double l2_latency_cycles = 0;
   double dram_latency_cycles = 0;
 
-  [[nodiscard]] double peak_tflops(Unit unit) const { return tflops.at(static_cast<std::size_t>(unit)); }
+  [[nodiscard]] double peak_tflops(Unit unit) const {
+    return unit == Unit::tensor_8 ? 2 * tflops[static_cast<std::size_t>(Unit::tensor_16)]
+                                  : tflops.at(static_cast<std::size_t>(unit));
+  }
   bool operator==(const Rates&) const = default;
 };
 

@@ -180,6 +180,15 @@ std::pair<std::string, std::string> fields_texts(const Checked& whole) {
   return {types, places};
 }
 
+std::string advice_for(const Product& p) {
+  const auto is_repacked = [](const Matrix& input) {
+    return !input.k_major || input.alignment_bytes < widest_access_bytes;
+  };
+  if (size_of(p.type) > 1 || !(is_repacked(p.a) || is_repacked(p.b))) return "";
+  return "an 8-bit input is repacked in every call; store A by rows and B by columns, as in layout rcr, each aligned "
+         "to 16 bytes";
+}
+
 Problem problem_of(const Checked& whole) {
   const Gemm& gemm = whole.gemm;
   Signature signature = signature_of(whole);
@@ -206,6 +215,7 @@ Problem problem_of(const Checked& whole) {
           .sizes = {gemm.m.max, gemm.n.max, gemm.k, whole.b.count},
           .summary = form + " " + shape + sizes + meaning + (gemm.epilogue ? " epilogue" : ""),
           .description = gemm.epilogue ? "epilogue: " + whole.epilogue->canonical + "\n" : "",
+          .advice = advice_for(p),
           .signature = std::move(signature),
           .flops = flops,
           .least_bytes = least_bytes(p),

@@ -38,13 +38,17 @@ std::string flag_of(std::string key) {
 void check_flag_is_taken(const std::string& key, std::span<const workload::NamedSpec> specs) {
   bool is_taken = false;
   std::vector<std::string> reasons;
+  std::string of_all_flags;
   for (const workload::NamedSpec& named : specs) {
     const auto refusal = named.refusals_of_defaults.find(key);
     if (refusal == named.refusals_of_defaults.end()) continue;
     is_taken |= refusal->second.empty();
-    if (!refusal->second.empty()) reasons.push_back(refusal->second);
+    if (refusal->second.empty()) continue;
+    if (reasons.empty()) of_all_flags = named.refusal_of_all_defaults;
+    reasons.push_back(refusal->second);
   }
   if (reasons.empty()) return;
+  if (!is_taken && of_all_flags != reasons.front()) throw bad_input("the flags fit no problem: " + of_all_flags);
   if (!is_taken) throw bad_input(flag_of(key) + " fits no problem: " + reasons.front());
   note(fmt::format("note: {} is left out of {}, such as {}", flag_of(key), count_of(reasons.size(), "problem"),
                    reasons.front().substr(0, reasons.front().rfind(';'))));

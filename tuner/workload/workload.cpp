@@ -155,7 +155,8 @@ NamedSpec with_fitting_defaults(const Value& table, const std::vector<const Valu
       return error;
     }
   };
-  if (const std::optional<LineError> refusal = refusal_of(members)) {
+  const std::optional<LineError> refusal = refusal_of(members);
+  if (refusal) {
     if (filled.empty() || refusal_of(own)) throw LineError(*refusal);
     spec_of(kind_named(table.key), members);  // A value that nothing could take stays an error.
     for (const Value* member : filled) {
@@ -167,6 +168,7 @@ NamedSpec with_fitting_defaults(const Value& table, const std::vector<const Valu
     }
   }
   named->refusals_of_defaults = std::move(verdicts);
+  named->refusal_of_all_defaults = refusal ? refusal->what() : "";
   return std::move(*named);
 }
 

@@ -23,7 +23,8 @@ struct NamedSpec {
   std::vector<Problem> problems;  ///< One, or one for each bucket of a range.
   /// For each default that it lacked: why it cannot take it and goes without, or nothing if it took it.
   std::map<std::string, std::string> refusals_of_defaults{};
-  std::int64_t calls = 0;  ///< If it comes from a log, how often the program called it.
+  std::string refusal_of_all_defaults{};  ///< Some defaults fit only together, so this may be the true reason.
+  std::int64_t calls = 0;                 ///< If it comes from a log, how often the program called it.
 };
 
 /// Values, by key, for the problems that lack them.

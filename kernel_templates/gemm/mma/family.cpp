@@ -62,7 +62,8 @@ void declare(Space<Geometry>& s, const Planner& planner) {
   const int bytes = planner.traits().element_bytes();
   const bool wide = planner.target().has(Feature::wide_f64_mma);
   const std::map<Unit, std::vector<Instruction>> shapes = {
-      {Unit::tensor_16, {bytes == 1 ? m16n8k32 : m16n8k16}},
+      {Unit::tensor_8, {m16n8k32}},
+      {Unit::tensor_16, {m16n8k16}},
       {Unit::tensor_tf32, {m16n8k8}},
       {Unit::tensor_f64, wide ? std::vector{m8n8k4, m16n8k4, m16n8k8} : std::vector{m8n8k4}}};
   add_block_tile(s, planner, {16, 32, 64, 128, 256});
@@ -130,8 +131,7 @@ std::vector<std::string> shortlist(const Planner& planner) {
                 !is_f64                                       ? "padding=16"
                 : planner.target().has(Feature::wide_f64_mma) ? "padding=32 instruction=m16n8k4"
                                                               : "padding=32");
-  if (planner.unit() == Unit::tensor_16 && p.k >= 256)
-    std::ranges::copy(swizzled_shortlist(planner), std::back_inserter(configs));
+  if (bytes <= 2 && p.k >= 256) std::ranges::copy(swizzled_shortlist(planner), std::back_inserter(configs));
   return configs;
 }
 
@@ -162,7 +162,6 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
     if (demand.unit != Unit::tensor_f64) demand.unit_efficiency = fitted.hopper_efficiency;
     if (g.instruction == Instruction::m8n8k4) demand.unit_efficiency = fitted.hopper_m8n8k4_efficiency;
   }
-  if (g.instruction == Instruction::m16n8k32) demand.flops /= 2;  // It takes as long as the 16-bit one.
   if (g.copy_parts == 1 && demand.unit != Unit::tensor_f64) demand.unit_efficiency *= fitted.burst_efficiency;
   // The loads of `count` blocks of 16 rows by one slice.
   const auto add_fragments = [&](const SharedTile& tile, double count) {
@@ -201,9 +200,9 @@ std::unique_ptr<tiletune::Family> tiletune::gemm::bind_mma(const Problem& proble
   if (!p || !p->has_terms() || !target.has(Feature::mma_sync)) return nullptr;
   TypeUnits types = {{Type::f16, Unit::tensor_16},
                      {Type::bf16, Unit::tensor_16},
-                     {Type::i8, Unit::tensor_16},
+                     {Type::i8, Unit::tensor_8},
                      {Type::f64, Unit::tensor_f64}};
-  if (target.has(Feature::fp8_mma)) types[Type::e4m3] = types[Type::e5m2] = Unit::tensor_16;
+  if (target.has(Feature::fp8_mma)) types[Type::e4m3] = types[Type::e5m2] = Unit::tensor_8;
   if (p->math == Math::tf32) types[Type::f32] = Unit::tensor_tf32;
   // Asynchronous copies want aligned lines, and ldmatrix cannot turn bytes.
   const bool is_8_bit = size_of(p->type) == 1;

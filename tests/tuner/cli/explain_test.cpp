@@ -110,5 +110,19 @@ TEST(Explain, PlacesAKernelUnderTheLowerRoof) {
   EXPECT_DOUBLE_EQ(starved.tflops, 10);
 }
 
+TEST(Explain, GivesEightBitProductsTheirOwnRoofAndSaysWhenTheyAreRepacked) {
+  Gemm gemm{.m = 4096, .n = 4096, .k = 4096, .type = Type::i8, .out_type = Type::f32};
+  EXPECT_THAT(obstacles_of(problems_of(gemm).front(), {}), testing::ElementsAre(HasSubstr("layout rcr")));
+  gemm.layout = Layout::rcr;
+  const Problem problem = problems_of(gemm).front();
+  EXPECT_THAT(obstacles_of(problem, {}), testing::IsEmpty());
+  for (const Target& target : {preset("h100"), preset("a100")}) {
+    const model::Estimate estimate = engine::predict(problem, target, 1).front().estimate;
+    const RooflinePoint point = roofline_point(problem, target, estimate.demand, estimate.time_us);
+    EXPECT_EQ(point.peak_tflops, 2 * target.rates.peak_tflops(Unit::tensor_16));
+    EXPECT_LT(point.tflops, point.roof_tflops);
+  }
+}
+
 }  // namespace
 }  // namespace tiletune::cli

@@ -142,6 +142,8 @@ TEST_F(CommandLine, FillsFromAFlagOnlyWhatCanTakeIt) {
   EXPECT_THAT(mixed.err, HasSubstr("--type is left out of 1 problem"));
   expect_refusal("show s.toml --type bf16", 2, "--type fits no problem");
   expect_refusal("show gemm 8 --type f16 --math tf32", 2, "applies only to f32");
+  expect_refusal("show gemm 256 --type bf16 --layout rcr --b-type u4 --scale-b 100x1", 2, "groups of 100 along k");
+  expect_refusal("show gemm 256 --type e4m3 --out-type bf16 --scale-a 1x64", 2, "scale_a");
   expect_refusal("show s.toml gemm 8 --type bf61", 2, "did you mean 'bf16'?");
 }
 

@@ -233,7 +233,8 @@ RooflinePoint roofline_point(const Problem& problem, const Target& target, const
 }
 
 const char* unit_name(Unit unit) {
-  constexpr std::array names{"f32 units", "f64 units", "16-bit tensor cores", "tf32 tensor cores", "f64 tensor cores"};
+  constexpr std::array names{"f32 units",         "f64 units",        "16-bit tensor cores",
+                             "tf32 tensor cores", "f64 tensor cores", "8-bit tensor cores"};
   return names.at(static_cast<std::size_t>(unit));
 }
 

@@ -32,10 +32,9 @@ inline InputNeeds wgmma_needs(const Product& product) {
       .aligned_lines = true, .k_major_a = k_major, .k_major_b = k_major, .split_terms = product.math == Math::split};
 }
 
-/// An 8-bit product runs at twice the 16-bit rate, which `add_wgmma` counts.
 inline TypeUnits wgmma_types() {
-  return {{Type::f16, Unit::tensor_16},  {Type::bf16, Unit::tensor_16}, {Type::f32, Unit::tensor_tf32},
-          {Type::e4m3, Unit::tensor_16}, {Type::e5m2, Unit::tensor_16}, {Type::i8, Unit::tensor_16}};
+  return {{Type::f16, Unit::tensor_16}, {Type::bf16, Unit::tensor_16}, {Type::f32, Unit::tensor_tf32},
+          {Type::e4m3, Unit::tensor_8}, {Type::e5m2, Unit::tensor_8},  {Type::i8, Unit::tensor_8}};
 }
 
 std::string wgmma_prelude(const auto& g) {
@@ -161,7 +160,7 @@ void add_ring(model::Demand& demand, const Planner& planner, const auto& g, doub
 /// And to multiply them. Each warpgroup's wgmma reads a slab and all of the right tile from shared memory.
 inline void add_wgmma(model::Demand& demand, const Traits& traits, const StageLayout& stage, double steps) {
   const int products = stage.terms * (stage.terms + 1) / 2, slabs = stage.left.rows / slab_rows;
-  demand.flops *= traits.element_bytes() == 1 ? 0.5 : products;
+  demand.flops *= products;
   demand.shared_cycles += steps * products * (stage.left.bytes() / 128.0 + slabs * stage.right.rows);
   const double warp_steps = steps * slabs * 4;
   if (traits.is_weight_only()) demand.instructions += warp_steps * ring_fitted.converting_instructions;
