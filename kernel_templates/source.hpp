@@ -11,6 +11,9 @@ namespace tiletune {
 /// Kernels write each FMA that they want, so that results repeat bit for bit.
 inline std::vector<std::string> standard_options() { return {"--std=c++20", "-default-device", "--fmad=false"}; }
 
+/// What a user's source calls the lines that define its tunables. It fails to compile if it defines one again.
+constexpr std::string_view tunables_file = "<tunables>";
+
 /// What NVRTC needs to make one binary.
 struct Source {
   struct Header {

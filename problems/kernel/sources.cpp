@@ -16,19 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t most_source_bytes = 1 << 20, most_source_files = 256;
 
-/// The name that a line includes, or nothing.
-std::string included_name(std::string_view line) {
-  for (const std::string_view word : {"#", "include"}) {
-    line = trimmed(line);
-    if (!line.starts_with(word)) return {};
-    line.remove_prefix(word.size());
-  }
-  line = trimmed(line);
-  if (!line.starts_with('"') && !line.starts_with('<')) return {};
-  const std::size_t end = line.find_first_of("\">", 1);
-  return end == std::string_view::npos ? "" : std::string(line.substr(1, end - 1));
-}
-
 /// As the stored problem will have it, where bytes that are not UTF-8 are replaced.
 std::string storable(const std::string& text) {
   return nlohmann::json::parse(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
@@ -96,6 +83,18 @@ class Gatherer {
 };
 
 }  // namespace
+
+std::string included_name(std::string_view line) {
+  for (const std::string_view word : {"#", "include"}) {
+    line = trimmed(line);
+    if (!line.starts_with(word)) return {};
+    line.remove_prefix(word.size());
+  }
+  line = trimmed(line);
+  if (!line.starts_with('"') && !line.starts_with('<')) return {};
+  const std::size_t end = line.find_first_of("\">", 1);
+  return end == std::string_view::npos ? "" : std::string(line.substr(1, end - 1));
+}
 
 std::vector<fs::path> gather_sources(CustomKernel& kernel) {
   Gatherer gatherer(kernel);

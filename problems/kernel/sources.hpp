@@ -8,6 +8,9 @@
 
 namespace tiletune::custom {
 
+/// The name that a line includes, or nothing.
+std::string included_name(std::string_view line);
+
 /// Makes `source` a name in `files`, which then holds just it and the user's headers, each under a name without
 /// folders that every `#include <...>` of it uses. Doing so again changes nothing. Returns the files that were read.
 std::vector<std::filesystem::path> gather_sources(CustomKernel& kernel);

@@ -117,28 +117,42 @@ bool is_about_a_key(std::string_view line) {
   return line.starts_with('<') && line.find(">(") != std::string_view::npos;
 }
 
+/// Where the log warns that the source defines a tunable again, if it does.
+std::size_t find_redefinition(const std::string& log) { return log.find(" of " + std::string(tunables_file) + ')'); }
+
 std::string in_plain_words(const std::string& line) {
   constexpr std::string_view error = "error: ", assertion = "static assertion failed with \"";
+  if (find_redefinition(line) != std::string::npos) {
+    const std::size_t name = line.rfind("macro ");
+    return line.substr(0, line.find(": warning")) + ": the " + line.substr(name, line.rfind(" (") - name) +
+           " is a tunable; remove this definition, or put it under #ifndef";
+  }
+  if (line.find("cannot open source file") != std::string::npos) {
+    return line + "; add its folder to `include`, or for a standard header take one such as <cuda/std/type_traits>";
+  }
   if (!is_about_a_key(line) || line.find(error) == std::string::npos) return line;
   const std::string text = line.substr(line.find(error) + error.size());
   if (text.starts_with(assertion)) return text.substr(assertion.size(), text.rfind('"') - assertion.size());
   return "the " + line.substr(1, line.find('>') - 1) + " cannot be used: " + text + "; check it against the source";
 }
 
+/// Its line, and those that follow up to a blank one: the source's line, and how a template was reached.
 std::string first_complaint_in(const std::string& log) {
   std::size_t at = 0;
-  for (const std::string_view mark : {std::string_view("error:"), std::string_view("error"), dropped_feature}) {
-    if (const auto found = log.find(mark); found != std::string::npos) {
-      at = log.rfind('\n', found) + 1;
-      break;
-    }
+  for (const std::size_t found :
+       {find_redefinition(log), log.find("error:"), log.find("error"), log.find(dropped_feature)}) {
+    if (found == std::string::npos) continue;
+    at = log.rfind('\n', found) + 1;
+    break;
   }
-  return log.substr(at, log.find('\n', at) - at);
+  return log.substr(at, log.find("\n\n", at) - at);
 }
+
+std::string first_line_of(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 }  // namespace
 
-std::string Compiled::reason() const { return in_plain_words(first_complaint_in(log)); }
+std::string Compiled::reason() const { return in_plain_words(first_line_of(first_complaint_in(log))); }
 
 int Compiled::static_shared_bytes() const {
   const std::string note = lowered_name(cubin, shared_bytes_note);
@@ -146,7 +160,11 @@ int Compiled::static_shared_bytes() const {
 }
 
 Error Compiled::users_error() const {
-  return bad_input((is_about_a_key(first_complaint_in(log)) ? "" : "the default config does not compile: ") + reason());
+  constexpr std::size_t most_context_bytes = 2000;
+  const std::string complaint = first_complaint_in(log), line = first_line_of(complaint);
+  if (is_about_a_key(line)) return bad_input(reason());
+  return bad_input("the default config does not compile: " + reason() +
+                   complaint.substr(line.size(), most_context_bytes));
 }
 
 Compiled compile(const Source& source) {
@@ -180,7 +198,8 @@ Compiled compile(const Source& source) {
     return {.status = Compiled::Status::crashed, .log = "the compiler ran out of memory"};
   }
   if (result != NVRTC_SUCCESS && compiled.log.empty()) compiled.log = nvrtc().nvrtcGetErrorString(result);
-  if (result != NVRTC_SUCCESS || (is_ours && compiled.log.find(dropped_feature) != std::string::npos)) return compiled;
+  const std::size_t fatal_warning = is_ours ? compiled.log.find(dropped_feature) : find_redefinition(compiled.log);
+  if (result != NVRTC_SUCCESS || fatal_warning != std::string::npos) return compiled;
 
   compiled.status = Compiled::Status::ok;
   compiled.cubin = source.architecture.starts_with("compute_")

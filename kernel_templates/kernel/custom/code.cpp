@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <limits>
 #include <sstream>
 
+#include "problems/kernel/sources.hpp"
 #include "support/names.hpp"
 
 namespace tiletune::custom {
@@ -52,18 +54,45 @@ bool needs_macro(const CustomKernel& kernel, const std::string& name) {
 }
 
 /// `#pragma unroll TUNABLE` becomes a macro, so that it can vanish where the tunable is 0.
-std::string with_unroll_macros(const std::string& written, const CustomKernel& kernel) {
-  std::istringstream lines(written);
-  std::string text;
-  for (std::string line; std::getline(lines, line); text += line + '\n') {
-    if (line.find("unroll") == std::string::npos) continue;
-    std::string directive, pragma, factor, rest;
-    std::istringstream(line.substr(0, line.find("//"))) >> directive >> pragma >> factor >> rest;
-    if (directive == "#pragma" && pragma == "unroll" && rest.empty() && kernel.tunables.contains(factor)) {
-      line = "TILETUNE_UNROLL_" + factor;
+std::string with_unroll_macro(const std::string& line, const CustomKernel& kernel) {
+  std::string directive, pragma, factor, rest;
+  std::istringstream(line.substr(0, line.find("//"))) >> directive >> pragma >> factor >> rest;
+  const bool is_tuned =
+      directive == "#pragma" && pragma == "unroll" && rest.empty() && kernel.tunables.contains(factor);
+  return is_tuned ? "TILETUNE_UNROLL_" + factor : line;
+}
+
+bool is_toolkits(const std::string& header, const CustomKernel& kernel) {
+  constexpr std::array beginnings{"cooperative_groups", "cub/", "cuda/", "cuda_", "curand", "mma.h", "thrust/"};
+  return !kernel.files.contains(header) &&
+         std::ranges::any_of(beginnings, [&](const char* beginning) { return header.starts_with(beginning); });
+}
+
+/// Headers that set the tunables' macros aside, and bring them back. The toolkit's headers stand between the two, since
+/// they have such names themselves: CUB's BLOCK_THREADS, for one.
+constexpr const char *hides_tunables = "tiletune/hide", *shows_tunables = "tiletune/show";
+
+/// A file of the user's as it is compiled, line for line. It may need further `headers`.
+std::string adapted(const std::string& name, const CustomKernel& kernel, std::vector<Source::Header>& headers) {
+  std::istringstream lines(kernel.files.at(name));
+  std::string text, line;
+  for (int number = 1; std::getline(lines, line); ++number) {
+    if (const std::string header = included_name(line); is_toolkits(header, kernel)) {
+      headers.push_back({fmt::format("tiletune/{}", headers.size()),
+                         fmt::format("#include <{}>\n#line {} {:?}\n#include <{}>\n#include <{}>\n", hides_tunables,
+                                     number, name, header, shows_tunables)});
+      line.replace(line.find(header, line.find('<')), header.size(), headers.back().name);
     }
+    text += with_unroll_macro(line, kernel) + '\n';
   }
   return text;
+}
+
+template <class T>
+std::string limits_of(const char* prefix, const char* suffix) {
+  using Limits = std::numeric_limits<T>;
+  return fmt::format("#define {0}_MAX {2}{1}\n#define {0}_MIN {3}{1}\n#define {0}_EPSILON {4}{1}\n", prefix, suffix,
+                     Limits::max(), Limits::min(), Limits::epsilon());
 }
 
 /// NVRTC has no standard library, but has built in what kernels use of these headers.
@@ -78,17 +107,21 @@ void add_standard_headers(Source& source) {
     if (std::ranges::count(source.headers, name, &Source::Header::name) == 0) source.headers.push_back({name, text});
   };
   for (const char* name : {"stdint.h", "cstdint", "stddef.h", "cstddef"}) add(name, integers);
-  for (const char* name : {"math.h", "cmath", "stdio.h", "cstdio", "assert.h", "cassert", "cuda_runtime.h"})
+  for (const char* name : {"math.h", "cmath", "stdio.h", "cstdio", "assert.h", "cassert", "cuda.h", "cuda_runtime.h"})
     add(name, "");
+  for (const char* name : {"float.h", "cfloat"}) add(name, limits_of<float>("FLT", "F") + limits_of<double>("DBL", ""));
+  for (const char* name : {"limits.h", "climits"}) add(name, "#include <cuda/std/climits>\n");
 }
 
 std::string assertion(const std::string& condition, const std::string& message) {
   return fmt::format("static_assert({}, \"{}\");\n", condition, message);
 }
 
+/// As kernel.cuh's `Number` has it.
+int code_of(Type type) { return size_of(type) + (facts_of(type).is_whole() ? 0 : type == Type::bf16 ? 200 : 100); }
+
 std::string assertions_of(const CustomKernel::Argument& argument, int index, const std::string& key) {
-  const TypeFacts facts = facts_of(argument.type);
-  const int code = size_of(argument.type) + (facts.is_whole() ? 0 : 100);
+  const int code = code_of(argument.type);
   const std::string parameter = fmt::format("tiletune_{}::At<{}>::", key, index);
   const auto disagrees = [&](const std::string& what) {
     return fmt::format("the argument '{}' is {}, but parameter {} of the {} is not; make them agree", argument.name,
@@ -119,6 +152,10 @@ std::string assertions_of(const std::vector<Argument>& arguments, const std::str
     text += assertion(fmt::format("sizeof({}) >= {}", stated.symbol, bytes),
                       fmt::format("the argument '{}' has {} bytes, which is more than its symbol holds; enlarge that",
                                   stated.name, bytes));
+    text += assertion(
+        fmt::format("tiletune_parameters::Symbol<decltype({})>::is_array({})", stated.symbol, code_of(stated.type)),
+        fmt::format("the argument '{}' is an array of {}, but its symbol is not; make them agree", stated.name,
+                    label(stated.type)));
   }
   return assertion(fmt::format("tiletune_{}::parameter_count == {}", key, count),
                    fmt::format("the {} does not take {} parameters; list one argument for each", key, count)) +
@@ -143,11 +180,12 @@ Code::Code(const Definition& definition, const Target& target)
     return option.starts_with("-std") || option.starts_with("--std");
   };
   if (std::ranges::none_of(kernel.options, sets_dialect)) common_.options.emplace_back("--std=c++20");
-  for (const auto& [name, text] : kernel.files) {
+  for (const auto& [name, written] : kernel.files) {
+    const std::string text = adapted(name, kernel, common_.headers);
     if (name == kernel.source) {
-      common_.text = with_unroll_macros(text, kernel);
+      common_.text = text;
     } else {
-      common_.headers.push_back({name, with_unroll_macros(text, kernel)});
+      common_.headers.push_back({name, text});
     }
   }
   add_standard_headers(common_);
@@ -169,11 +207,12 @@ std::string Code::entry_name(const Entry& entry, const search::Config& config) c
 }
 
 Source Code::source(const Entry& entry, const search::Config& config) const {
-  std::string macros, undefinitions;
+  // With this mark, any other definition of a tunable differs from ours, and so gets a warning.
+  std::string macros = fmt::format("#define TILETUNE_TUNED\n#line 1 \"{}\"\n", tunables_file), undefinitions;
   for (std::size_t axis = 0; const auto& [name, values] : definition_.stated.tunables) {
     const std::string& value = values[config.index[axis]].text;
     if (is_macro_[axis++]) {
-      macros += fmt::format("#define {} {}\n", name, value);
+      macros += fmt::format("#define {} TILETUNE_TUNED {}\n", name, value);
       undefinitions += fmt::format("#undef {}\n", name);
     } else if (!has_word(entry.name, name) && !has_word(definition_.entry.name, name)) {
       continue;
@@ -182,9 +221,12 @@ Source Code::source(const Entry& entry, const search::Config& config) const {
         fmt::format("#define TILETUNE_UNROLL_{} {}\n", name, value == "0" ? "" : "_Pragma(\"unroll " + value + "\")");
   }
   Source source = common_;
+  source.headers.push_back({hides_tunables, undefinitions});
+  source.headers.push_back({shows_tunables, macros});
   source.names.push_back(entry_name(entry, config));
-  source.text = fmt::format("#include \"kernel_templates/kernel/custom/kernel.cuh\"\n{}#line 1\n{}\n{}{}", macros,
-                            common_.text, undefinitions, check_of("entry", source.names.back(), assertions_));
+  source.text =
+      fmt::format("#include \"kernel_templates/kernel/custom/kernel.cuh\"\n{}#line 1 {:?}\n{}\n{}{}", macros,
+                  common_.user_file, common_.text, undefinitions, check_of("entry", source.names.back(), assertions_));
   return source;
 }
 

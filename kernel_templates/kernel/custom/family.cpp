@@ -43,7 +43,10 @@ void add_extent_rules(std::vector<Rule>& rules, const char* key, const std::vect
   for (std::size_t axis = 0; axis < formulas.size(); ++axis) {
     const Formula& formula = formulas[axis];
     const u32 limit = std::array{most.x, most.y, most.z}[axis];
-    rules.push_back({fmt::format("the {}'s {} is a whole number from 1 to {}", key, formula.text(), limit),
+    const bool may_need_rounding =
+        formula.text().find('/') != std::string::npos && !formula.text().starts_with("ceil(");
+    rules.push_back({fmt::format("the {}'s {} is a whole number from 1 to {}{}", key, formula.text(), limit,
+                                 may_need_rounding ? " (/ does not round, so write ceil(a / b))" : ""),
                      formula.last_tunable(),
                      [&formula, limit](const Values& values) { return is_whole_within(formula(values), 1, limit); }});
   }

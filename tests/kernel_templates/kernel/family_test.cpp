@@ -64,6 +64,55 @@ TEST(CustomFamily, AnErrorNamesTheUsersFileAndLine) {
   EXPECT_THAT(compiled(kernel).reason(), testing::StartsWith("inner.h(2): error"));
 }
 
+TEST(CustomFamily, AnErrorShowsItsLineAndHowATemplateWasReached) {
+  CustomKernel kernel = test::scaling("broken(a);");
+  kernel.files["scale.cu"].insert(0, "template <class T> void broken(T t) { t.nothing(); }\n");
+  EXPECT_THAT(compiled(kernel).users_error().what(),
+              testing::AllOf(HasSubstr("scale.cu(1)"), HasSubstr("{ t.nothing(); }"), HasSubstr("at line 4")));
+  EXPECT_THAT(compiled(test::scaling("\n#include <vector>")).users_error().what(), HasSubstr("<cuda/std/"));
+}
+
+TEST(CustomFamily, TheSourceMayNotOverrideATunable) {
+  const auto after = [](const std::string& lines) {
+    CustomKernel kernel = test::scaling("a += MODE;");
+    kernel.files["scale.cu"].insert(0, lines);
+    return compiled(kernel);
+  };
+  for (const char* line : {"#define MODE 0\n", "#define MODE 1\n"}) {
+    EXPECT_FALSE(after(line).ok());
+    EXPECT_THAT(after(line).reason(),
+                testing::AllOf(HasSubstr("scale.cu(1)"), HasSubstr("MODE"), HasSubstr("#ifndef")));
+  }
+  EXPECT_TRUE(after("#ifndef MODE\n#define MODE 1\n#endif\n").ok());
+  EXPECT_TRUE(after("#undef MODE\n#define MODE 1\n#define OTHER 1\n#define OTHER 2\n").ok());
+}
+
+TEST(CustomFamily, TunablesDoNotReachIntoTheToolkitsHeaders) {
+  CustomKernel kernel = test::scaling("static_assert(T == 7 && FLT_MAX == 0x1.fffffep127 && INT_MAX == 0x7fffffff);");
+  kernel.tunables["T"] = {7};
+  kernel.files["scale.cu"].insert(
+      0, "#include <cuda.h>\n#include <cfloat>\n#include <limits.h>\n#include <cooperative_groups.h>\n");
+  EXPECT_TRUE(compiled(kernel).ok()) << compiled(kernel).log;
+  kernel.files["scale.cu"].insert(0, "\n#include <cub/absent.cuh>\n");
+  EXPECT_THAT(compiled(kernel).reason(), testing::StartsWith("scale.cu(2)"));
+}
+
+TEST(CustomFamily, HalvesAreToldApart) {
+  const auto accepts = [](const std::string& element, Type type) {
+    CustomKernel kernel = test::scaling();
+    kernel.files["scale.cu"] =
+        "#include <cuda_bf16.h>\n__global__ void scale(float*, const " + element + "*, float, int) {}\n";
+    kernel.arguments[1].type = type;
+    return compiled(kernel).ok();
+  };
+  EXPECT_TRUE(accepts("__half", Type::f16));
+  EXPECT_TRUE(accepts("__nv_bfloat16", Type::bf16));
+  EXPECT_TRUE(accepts("unsigned short", Type::bf16));
+  EXPECT_FALSE(accepts("__half", Type::bf16));
+  EXPECT_FALSE(accepts("__half", Type::f32));
+  EXPECT_FALSE(accepts("__nv_bfloat16", Type::f16));
+}
+
 TEST(CustomFamily, ArgumentsMustAgreeWithTheParameters) {
   const std::vector<std::pair<void (*)(CustomKernel&), const char*>> cases = {
       {[](CustomKernel& k) { k.arguments.pop_back(); }, "does not take 3 parameters"},
@@ -75,6 +124,8 @@ TEST(CustomFamily, ArgumentsMustAgreeWithTheParameters) {
       {[](CustomKernel& k) { std::swap(k.arguments[1], k.arguments[2]); }, "'a' is a scalar f32, but parameter 2"},
       {[](CustomKernel& k) { k.entry = "scael"; }, "the entry cannot be used: identifier \"scael\" is undefined"},
       {[](CustomKernel& k) { k.options = {"--no-such"}; }, "--no-such"},
+      {[](CustomKernel& k) { k = test::everything(), k.arguments[3].type = Type::bf16; }, "'half' is a scalar bf16"},
+      {[](CustomKernel& k) { k = test::everything(), k.arguments[1].type = Type::i32; }, "of i32, but its symbol"},
       {[](CustomKernel& k) { k = test::everything(), k.arguments[1].shape = {9}; }, "more than its symbol holds"}};
   for (const auto& [spoil, message] : cases) {
     CustomKernel kernel = test::scaling();
@@ -105,6 +156,7 @@ TEST(CustomFamily, AnEmptySpaceNamesTheConstraintThatEmptiesIt) {
   kernel.require = {};
   kernel.grid = {"n / BLOCK"};
   EXPECT_THAT(refusal(), HasSubstr("none has `the grid's n/BLOCK is a whole number"));
+  EXPECT_THAT(refusal(), HasSubstr("ceil("));
 }
 
 TEST(CustomFamily, TheFirstValidConfigIsPredictedAndTriedFirstEvenInASampledSpace) {
