@@ -139,7 +139,7 @@ def count(torch, numbers, launches):
         with torch.no_grad():
             expected = plain(x)
             assert not launches
-            torch.testing.assert_close((run or model)(x), expected, rtol=0.02, atol=0.02)
+            torch.testing.assert_close((model if run is None else run)(x), expected, rtol=0.02, atol=0.02)
         return len(launches)
 
     return launched

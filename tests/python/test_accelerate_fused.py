@@ -140,8 +140,28 @@ def test_what_only_resembles_a_block_is_not_fused(torch, device, accelerate):
     def module(forward):
         return type("Variant", (Gated,), {"forward": forward})()
 
-    flat = Gated()
+    def under(context):
+        def forward(self, x):
+            with context():
+                hidden = self.function(self.w1(x)) * self.w3(x)
+            return self.w2(hidden)
+
+        return module(forward)
+
+    def keeping(self, x):
+        self.hidden = self.function(self.w1(x))
+        return self.hidden
+
+    flat, log = Gated(), []
+    listing = module(lambda self, x: self.log.append(y := self.function(self.w1(x))) or y)
+    listing.log = log
     models = [
+        flat,
+        listing,
+        module(keeping),
+        under(torch.no_grad),
+        under(torch.enable_grad),
+        under(lambda: torch.autocast(device, enabled=False)),
         Gated(nn.ReLU6()),
         Gated(nn.PReLU()),
         Gated(lambda x: functional.silu(x).clamp(max=100)),
@@ -152,14 +172,13 @@ def test_what_only_resembles_a_block_is_not_fused(torch, device, accelerate):
         module(lambda self, x: self.function(self.w1(x)) if self.training else self.w1(x)),
         module(lambda self, x: self.function(self.w1(x)) if len(x) > 4 else self.w1(x)),
         module(lambda self, x, scale=None: self.function(self.w1(x))),
-        flat,
     ]
     model = nn.ModuleList(models).to(device)
     flat.w1.weight.data = torch.zeros(2, 12, 8, device=device)[1]
     report = accelerate(model)
-    assert all(span.kind == "linear" for span in report.spans)
-    assert report.unfused == {"10.w1+w3+swiglu": "the weight of its gate or up is part of another tensor"}
-    assert "10.w1+w3+swiglu: not fused, since" in str(report)
+    assert all(span.kind == "linear" for span in report.spans) and not log
+    assert report.unfused == {"0.w1+w3+swiglu": "the weight of its gate or up is part of another tensor"}
+    assert "0.w1+w3+swiglu: not fused, since" in str(report)
 
 
 def test_gate_and_up_keep_their_state_through_copies_and_moves(torch, device, accelerate, count):
@@ -208,6 +227,55 @@ def test_later_changes_to_its_children_are_obeyed(torch, device, numbers, accele
     assert count(model, 4, torch.export.export(model, (numbers(4, 8),)).module()) == 0
     block.function = nn.Tanh()
     assert count(model.append(nn.Tanh())) == 4
+
+
+class Switched(Gated):
+    is_on = True
+
+    def forward(self, x):
+        return super().forward(x) if self.is_on and not hasattr(self, "bypass") else self.w2(self.w3(x))
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize(
+    ("child", "name", "value"), [("", "is_on", False), ("", "bypass", None), ("function", "approximate", "tanh")]
+)
+def test_later_changes_to_its_settings_are_obeyed(torch, device, accelerate, count, compiles, child, name, value):
+    model = Switched(nn.GELU()).to(device)
+    accelerate(model)
+    model = pickle.loads(pickle.dumps(model))
+    run = torch.compile(model, backend="aot_eager", fullgraph=True) if compiles else model
+    model.unread = 1
+    assert count(model, 4, run) == 2
+    setattr(model.get_submodule(child), name, value)
+    assert count(model, 4, run) == (3 if child else 2)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("layer", ["w1", "w3"])
+def test_a_weight_that_changes_before_the_backward_pass_is_noticed(torch, device, numbers, accelerate, layer, frozen):
+    model, x = Gated().to(device).requires_grad_(not frozen), numbers(4, 8).requires_grad_()
+    accelerate(model, train=True)
+    y = model(x)
+    with torch.no_grad():
+        model.get_submodule(layer).weight.mul_(2)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        torch.autograd.grad(y.sum(), x)
+
+
+@pytest.mark.parametrize("name", ["linear", "matmul", *MODELS])
+def test_gradients_may_be_batched(torch, device, numbers, accelerate, name):
+    model = (MODELS[name][0]() if name in MODELS else nn.Linear(8, 12, False)).to(device)
+    plain, x = copy.deepcopy(model), numbers(2, 2, 8)
+    accelerate(model, train=True)
+    run = (lambda x: tiletune.torch.matmul(x, model.weight.T)) if name == "matmul" else model
+    torch.testing.assert_close(*(torch.autograd.functional.jacobian(f, x, vectorize=True) for f in (run, plain)))
+
+
+def test_a_new_layer_of_an_accelerated_class_is_plain(device, accelerate, count):
+    layer = nn.Linear(8, 12).to(device)
+    accelerate(layer)
+    assert count(layer) == 1 and count(type(layer)(8, 12, device=device)) == 0
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -9,22 +9,27 @@ from torch.nn.modules import module as global_hooks
 
 from tiletune.torch import _activations, _epilogues, _joining, _layers, _linear, _operators, _quantised_layers, _route
 from tiletune.torch._launch import PLAIN_TYPES, is_plain, is_watched, pytorchs_math
-from tiletune.torch._structure import Block, Steps
+from tiletune.torch._settings import Settings, are_kept
+from tiletune.torch._structure import Block, Steps, settings_of
 
 
 class Chain(NamedTuple):
     steps: Steps
     children: tuple[tuple[str, Any], ...]
     """As they were when the steps were read."""
+    settings: dict[str, Settings]
 
 
 class _Chained(_layers.Replacement):
     """A module whose `forward` is a chain of steps."""
 
     def instead(self: Any, *arguments: Any) -> Any:
-        (steps, known), children = self._tiletune_routes, self._modules
+        (steps, known, settings), children = self._tiletune_routes, self._modules
         if len(arguments) != 1 or not _are_unchanged(known, children):
             return None
+        for name, each in settings.items():
+            if not are_kept(children[name] if name else self, each):
+                return None
         (x,) = arguments
         for step in steps:
             x = children[step](x) if isinstance(step, str) else run(step, children, x)
@@ -43,7 +48,7 @@ class _Chained(_layers.Replacement):
 
 
 def set_steps(module: Any, steps: Steps) -> None:
-    _layers.replace(module, _Chained, Chain(steps, tuple(module._modules.items())))
+    _layers.replace(module, _Chained, Chain(steps, tuple(module._modules.items()), settings_of(module, steps)))
 
 
 def _are_unchanged(known: tuple[tuple[str, Any], ...], children: dict[str, Any]) -> bool:
@@ -112,7 +117,10 @@ def _fused(block: Block, children: dict[str, Any], x: Any) -> tuple[torch.Tensor
     else:
         weight, bias = _joined(*tensors, records=records)
     if records:
-        return _layers.routed(block.routes, x, weight, bias, block.activation, _linear.activated)  # type: ignore[no-any-return]
+        results = _layers.routed(block.routes, x, weight, bias, block.activation, _linear.activated)
+        if results is not None and len(layers) == 2 and x.requires_grad and results[0].dtype == weight.dtype:
+            _joining.watch(tensors[2], results[0].grad_fn)
+        return results  # type: ignore[no-any-return]
     hidden = _layers.routed(block.routes, x, weight, bias, block.activation)
     return None if hidden is None else (hidden, None)
 

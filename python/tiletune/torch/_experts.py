@@ -7,7 +7,7 @@ import torch
 from torch._C import is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 
-from tiletune.torch import _activations, _epilogues, _layers, _operators, _route, _structure
+from tiletune.torch import _activations, _epilogues, _layers, _operators, _route, _settings, _structure
 from tiletune.torch._launch import PLAIN_TYPES, is_watched, pytorchs_math
 
 _WEIGHTS = ("gate_up_proj", "down_proj")
@@ -28,6 +28,7 @@ class Decided(NamedTuple):
     top_k: int
     function: Any
     """The module's `act_fn`."""
+    settings: _settings.Settings
     wins_everywhere: bool
 
 
@@ -37,13 +38,15 @@ class _Grouped(_layers.Replacement):
         if len(arguments) != 3 or not all(name in parameters for name in _WEIGHTS):
             return None
         tensors = (*arguments, *(parameters[name] for name in _WEIGHTS))
-        if any(type(each) not in PLAIN_TYPES for each in tensors) or self.act_fn is not self._tiletune_routes.function:
+        decided, function = self._tiletune_routes, self.act_fn
+        if function is not decided.function or not _settings.are_kept(function, decided.settings):
             return None
-        return _routed(self._tiletune_routes, *tensors)
+        return _routed(decided, *tensors) if all(type(each) in PLAIN_TYPES for each in tensors) else None
 
 
 def set_route(experts: Experts, route: _route.Route, wins_everywhere: bool) -> None:
-    decided = Decided(route, experts.activation, experts.top_k, experts.module.act_fn, wins_everywhere)
+    decided = Decided(route, experts.activation, experts.top_k, experts.module.act_fn, {}, wins_everywhere)
+    _structure.function_of(decided.function, decided.settings)
     _layers.replace(experts.module, _Grouped, decided)
 
 

@@ -64,6 +64,17 @@ def joined(gate: torch.Tensor, up: torch.Tensor, records: bool) -> torch.Tensor:
     return _Joined.apply(gate, up) if records and (gate.requires_grad or up.requires_grad) else _spanning(gate)
 
 
+def watch(up: torch.Tensor, node: Any) -> None:
+    """Autograd refuses a saved tensor that has since been written, but of a joined pair it sees only the gate."""
+    version = up._version
+
+    def check(_: Any) -> None:
+        if up._version != version:
+            raise RuntimeError("an up's weight has been modified by an inplace operation; run the backward pass first")
+
+    node.register_prehook(check)
+
+
 def _are_alike(gate: Any, up: Any) -> bool:
     is_same = (gate.shape, gate.dtype, gate.device) == (up.shape, up.dtype, up.device)
     return is_same and gate.is_contiguous() and up.is_contiguous()

@@ -52,6 +52,8 @@ class Replacement:
 
 
 class _Linear(Replacement):
+    _tiletune_routes = Routes()
+
     @staticmethod
     def matches(module: Any) -> bool:
         return isinstance(module, torch.nn.Linear)
@@ -71,6 +73,8 @@ class _Linear(Replacement):
 
 class _Conv1D(Replacement):
     """GPT-2's linear layer, whose weight is stored k x n."""
+
+    _tiletune_routes = Routes()
 
     @staticmethod
     def matches(module: Any) -> bool:

@@ -328,18 +328,14 @@ def _needed(ctx: Any, input: Any, weight: Any) -> tuple[Any, Any]:
 def gradients(ctx: Any, wanted: Sequence[bool], gradient: torch.Tensor, input: Any, weight: Any) -> tuple[Any, ...]:
     """Of the input, the weight and the bias, as far as they are wanted."""
     options = None, None, None, ctx.math, ctx.route
-    rows = _rows(gradient)
+    rows = _operators.rows_of(gradient)
     for_input = product(gradient, weight.mT, *options) if wanted[0] else None
     for_weight = None
     if wanted[1] and ctx.is_column_major:  # In the weight's layout, which spares autograd a transposing copy.
-        for_weight = product(_rows(input).mT, rows.mT, *options).mT
+        for_weight = product(_operators.rows_of(input).mT, rows.mT, *options).mT
     elif wanted[1]:
-        for_weight = product(rows.mT, _rows(input).mT, *options)
+        for_weight = product(rows.mT, _operators.rows_of(input).mT, *options)
     return for_input, for_weight, rows.sum(0) if wanted[2] else None
-
-
-def _rows(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.unsqueeze(0) if tensor.ndim == 1 else tensor.flatten(end_dim=-2)
 
 
 _apply = _operators.applier(_Differentiable)

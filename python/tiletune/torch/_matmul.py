@@ -117,7 +117,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         right, gradient = (b.unsqueeze(-1), gradient.unsqueeze(-1)) if b.ndim == 1 else (b, gradient)
         left, gradient = (a.unsqueeze(0), gradient.unsqueeze(-2)) if a.ndim == 1 else (a, gradient)
         if right.ndim == 2:  # One product, where a batch of them would have to be summed.
-            left, gradient = left.flatten(end_dim=-2), gradient.flatten(end_dim=-2)
+            left, gradient = _operators.rows_of(left), _operators.rows_of(gradient)
 
         for_a = for_b = for_bias = None
         if ctx.needs_input_grad[0]:

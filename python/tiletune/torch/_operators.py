@@ -75,6 +75,11 @@ def for_each_sample(operator: Function, count: int, axes: Sequence[int | None], 
     return torch.stack([operator(*sample) for sample in samples]), 0
 
 
+def rows_of(tensor: torch.Tensor) -> torch.Tensor:
+    """As a matrix. Batched gradients have no rule for `flatten`."""
+    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+
+
 def is_column_major(matrix: torch.Tensor) -> bool:
     return bool(matrix.stride(-2) == 1 and matrix.stride(-1) != 1)
 

@@ -1,6 +1,7 @@
 """Finds, in what a module's `forward` does, the linear layers that an activation follows."""
 
 import inspect
+import itertools
 import operator
 import warnings
 from collections.abc import Callable, Container
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.fx import Node
 
-from tiletune.torch import _activations, _layers
+from tiletune.torch import _activations, _layers, _settings
+from tiletune.torch._settings import Settings
 
 
 class Block(NamedTuple):
@@ -33,22 +35,28 @@ def steps_of(module: Any, layers: Container[Any]) -> Steps:
     """Empty unless the module is such a chain, in training and out of it. Blocks are made of `layers` alone."""
     if "forward" in vars(module) or not any(child in layers for child in module.children()):
         return ()
-    found = set()
-    for is_training in (False, True):
-        twin = _layers.stand_in(module)
-        vars(twin).update(training=is_training, _modules=dict(module._modules), _buffers=dict(module._buffers))
-        graph = _attempt(_graph_of, twin)
-        found.add(() if graph is None else _Reader(twin._modules, layers).steps(graph))
+    reader = _Reader(module._modules, layers)
+    found = {() if graph is None else reader.steps(graph) for graph in _graphs_of(module, {})}
     return found.pop() if len(found) == 1 else ()
 
 
-def function_of(activation: Callable[..., Any]) -> str | None:
+def settings_of(module: Any, steps: Steps) -> dict[str, Settings]:
+    """What the steps rest on, if anything: of each activation by its name, and of the module itself under ""."""
+    found: dict[str, Settings] = {"": {}}
+    _graphs_of(module, found[""])
+    for step in steps:
+        if isinstance(step, Block) and step.function is not None:
+            function_of(module._modules[step.function], found.setdefault(step.function, {}))
+    return {name: settings for name, settings in found.items() if settings}
+
+
+def function_of(activation: Callable[..., Any], heard: Settings | None = None) -> str | None:
     """The name of the function that it computes, whatever its class is called."""
     if isinstance(activation, torch.nn.Module):
         if activation._parameters or activation._buffers or activation._modules:
             return None
-        twins = [_layers.stand_in(activation).train(is_training) for is_training in (False, True)]
-        names = {function_of(twin.forward) for twin in twins}
+        heard = {} if heard is None else heard
+        names = {function_of(_settings.listening(activation, each, heard).forward) for each in (False, True)}
         return names.pop() if len(names) == 1 else None
     probe = torch.tensor([-1e4, *(step / 4 for step in range(-48, 49)), 1e4], dtype=torch.float64, device="cpu")
     result = _attempt(activation, probe.clone())
@@ -68,9 +76,33 @@ def _attempt(function: Callable[[Any], Any], argument: Any) -> Any:
             return None
 
 
+def _modes() -> tuple[bool, bool, int]:
+    """What a `with` block may change, and a graph does not show."""
+    torch.autocast_increment_nesting()
+    return torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.autocast_decrement_nesting()
+
+
 class _Tracer(torch.fx.Tracer):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__()
+        self._modes = _modes()
+
     def is_leaf_module(self, module: Any, name: str) -> bool:
         return True
+
+    def create_node(self, *arguments: Any, **keywords: Any) -> Node:
+        if _modes() != self._modes:
+            raise RuntimeError("it changes a mode")
+        return super().create_node(*arguments, **keywords)
+
+
+def _graphs_of(module: Any, heard: Settings) -> list[Any]:
+    """In training and out of it, with gradients and without. None for each that cannot be had."""
+    graphs = []
+    for is_training, records in itertools.product((False, True), repeat=2):
+        with torch.inference_mode(False), torch.set_grad_enabled(records):
+            graphs.append(_attempt(_graph_of, _settings.listening(module, is_training, heard)))
+    return graphs
 
 
 def _graph_of(module: Any) -> Any:
