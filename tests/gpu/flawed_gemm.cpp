@@ -42,7 +42,7 @@ double activate(double x, int activation) {
   if (activation == 1) return fmax(x, 0.0);
   if (activation == 2) return x * normcdf(x);
   if (activation == 3) return x / (1 + exp(-2 * sqrt(2 / acos(-1.0)) * (x + 0.044715 * x * x * x)));
-  return activation == 4 ? x * (1 + tanh(x / 2)) / 2 : x;
+  return activation == 4 ? x * exp(fmin(x, 0.0)) / (1 + exp(-fabs(x))) : x;
 }
 
 extern "C" __global__ void flawed(const __grid_constant__ Arguments args) {
