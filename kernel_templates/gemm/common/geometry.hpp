@@ -27,6 +27,8 @@ struct ScaleTraits {
   bool has_zeros = false;
 
   [[nodiscard]] constexpr bool exist() const { return along_k > 0; }
+  /// That a row needs in a step of k, each for an equal part of it.
+  [[nodiscard]] constexpr int in_step(int depth) const { return exist() ? depth / power_of_two_in(along_k, depth) : 0; }
 };
 
 /// An input as the product reads it, after any repacking.

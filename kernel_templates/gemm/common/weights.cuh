@@ -11,12 +11,9 @@ struct WeightConverter {
   static constexpr int bits = facts_of(Code).bits;
   static constexpr u32 usual_zero = 1 << (bits - 1);
 
-  /// The codes at position `index` of each half of `word`, less `zero` if they are whole. The result is exact, except
-  /// that e4m3's NaN becomes 480.
-  static u32 pair(u32 word, int index, u32 zero) { return pair_plus(word, index, twice(offset(index, zero))); }
-
-  /// The same, given the zero point's `offset` in each half of a word.
-  static u32 pair_plus(u32 word, int index, u32 offsets) {
+  /// The codes at position `index` of each half of `word`. Whole ones are less their zero point, whose `offset` is in
+  /// each half of `offsets`. The result is exact, except that e4m3's NaN becomes 480.
+  static u32 pair(u32 word, int index, u32 offsets) {
     if constexpr (!facts_of(Code).is_whole()) {
       // A factor makes up for the other bias of the exponent.
       constexpr u32 bias = is_f16 ? 15 : 127, factor = (2 * bias + 1 - (1 << (exponent_bits - 1))) << fraction_bits;
@@ -41,8 +38,6 @@ struct WeightConverter {
     return -base - widen(static_cast<u8>(zero));
   }
 
-  /// The scale is rounded to the type first.
-  static u32 scaled(u32 pair, auto scale) { return times(pair, rounded(scale, scale)); }
   static u32 times(u32 a, u32 b) { return fma_pairs(Half{}, a, b, both(0x8000)); }
 
   /// Two values, as the halves of a word.
@@ -93,7 +88,6 @@ struct WeightConverter {
 
   static constexpr u32 both(u32 half) { return half * 0x10001; }
   static u32 plus(u32 a, u32 b) { return fma_pairs(Half{}, a, both(is_f16 ? 0x3c00 : 0x3f80), b); }
-  static u32 twice(float value) { return rounded(value, value); }
 };
 
 }  // namespace tiletune::gemm

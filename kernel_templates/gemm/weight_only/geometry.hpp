@@ -28,10 +28,7 @@ struct Geometry {
   [[nodiscard]] constexpr int strips() const { return warp_n / packed::strip_columns; }
   [[nodiscard]] constexpr int chunks() const { return tile_k / packed::chunk_depth; }
   [[nodiscard]] constexpr int octets() const { return ceil_div(tile_m, 8); }
-  /// That a column needs in a step, each for an equal part of it.
-  [[nodiscard]] constexpr int scales_in_step() const {
-    return traits.b.scales.exist() ? tile_k / power_of_two_in(traits.b.scales.along_k, tile_k) : 0;
-  }
+  [[nodiscard]] constexpr int scales_in_step() const { return traits.b.scales.in_step(tile_k); }
 
   [[nodiscard]] constexpr SharedTile activations() const { return {tile_m, tile_k, 2, true, 0, true}; }
   [[nodiscard]] constexpr int activation_copies() const { return ceil_div(tile_m * tile_k / 8, team_threads()); }

@@ -4,12 +4,14 @@
 #include "kernel_templates/device/cluster.cuh"
 #include "kernel_templates/gemm/common/reduce.cuh"
 #include "kernel_templates/gemm/common/repack.cuh"
+#include "kernel_templates/gemm/common/warp_weights.cuh"
 #include "kernel_templates/gemm/weight_only/loader.cuh"
 
 namespace tiletune::gemm::weight_only {
 
 using Epilogue = FusedEpilogue<geometry.traits, Formula>;
-using Converter = WeightConverter<geometry.traits.input, geometry.traits.b.type>;
+using Weights =
+    WarpWeights<geometry.traits, geometry.order(), geometry.strips(), packed::strip_columns, geometry.tile_k>;
 constexpr int tile_m = geometry.tile_m, tile_n = geometry.tile_n(), tile_k = geometry.tile_k;
 constexpr int teams = geometry.warps_k, threads = geometry.threads(), team_threads = geometry.team_threads();
 constexpr int strips = geometry.strips(), octets = geometry.octets(), pitch = geometry.acc_pitch();
@@ -30,40 +32,19 @@ inline void sync_team(int team) {
   }
 }
 
-/// A lane's share of 16 columns by 16 values of k, as the instruction takes it: `of[0]` is of its first column.
-struct WeightFragment {
-  u32 of[2][2];
-};
-
-/// Of the `slice`th 16 values of k among the `codes`.
-inline WeightFragment converted(const Vector<u32, 4>& codes, int slice, GroupFactors factors) {
-  constexpr int in_word = 16 / Converter::bits;
-  WeightFragment fragment;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    const int held = 4 * slice + i, half = i % 2;
-    u32 pair = Converter::pair_plus(codes[held / in_word], held % in_word, Converter::spread(factors.offsets, half));
-    if constexpr (geometry.scales_in_step() > 0) pair = Converter::times(pair, Converter::spread(factors.scales, half));
-    fragment.of[half][i / 2] = pair;
-  }
-  return fragment;
-}
-
 /// Adds the products of one stage, 32 values of k at a time.
-inline void multiply_stage(const TeamRing<geometry>& ring, int stage, const WarpScales<geometry>& scales,
-                           Accumulators& acc) {
-  constexpr int piece_depth = 256 / Converter::bits, scale_depth = tile_k / greater(geometry.scales_in_step(), 1);
+inline void multiply_stage(const TeamRing<geometry>& ring, int stage, const Weights& weights, Accumulators& acc) {
   Vector<u32, 4> codes[strips];
   GroupFactors factors[strips];
 #pragma unroll
   for (int first_k = 0; first_k < tile_k; first_k += 32) {
-    WeightFragment weights[2][strips];
+    u32 values[2][strips][4];
 #pragma unroll
     for (int i = 0; i < 2 * strips; ++i) {
       const int slice = i / strips, strip = i % strips, k = first_k + 16 * slice;
-      if (k % piece_depth == 0) codes[strip] = ring.codes(stage, strip, k / piece_depth);
-      if (k % scale_depth == 0) factors[strip] = scales.factors(strip, k / scale_depth);
-      weights[slice][strip] = converted(codes[strip], k % piece_depth / 16, factors[strip]);
+      if (k % Weights::piece_depth == 0) codes[strip] = ring.codes(stage, strip, k / Weights::piece_depth);
+      if (k % Weights::group_depth == 0) factors[strip] = weights.factors(strip, k);
+      Weights::convert(codes[strip], k, factors[strip], values[slice][strip]);
     }
 #pragma unroll
     for (int octet = 0; octet < octets; ++octet) {
@@ -71,8 +52,9 @@ inline void multiply_stage(const TeamRing<geometry>& ring, int stage, const Warp
 #pragma unroll
       for (int i = 0; i < 2 * strips; ++i) {
         const int slice = i / strips, strip = i % strips;
-        const auto& [top, bottom] = weights[slice][strip].of;
-        mma(Converter::Half{}, acc[strip][octet], top, bottom, {a[2 * slice], a[2 * slice + 1]});
+        const u32(&b)[4] = values[slice][strip];
+        mma(Weights::Converter::Half{}, acc[strip][octet], {b[0], b[2]}, {b[1], b[3]},
+            {a[2 * slice], a[2 * slice + 1]});
       }
     }
   }
@@ -93,15 +75,15 @@ inline void share_sums(const Accumulators& acc, float* tile) {
 inline void multiply(const KernelArguments& args, const WorkTile& work, int team) {
   char* const memory = dynamic_shared() + team * team_bytes;
   TeamRing<geometry> ring(args.gemm, work, memory);
-  WarpScales<geometry> scales(args.gemm, work);
+  Weights weights(args.gemm, work, warp_column<geometry>());
   if constexpr (!geometry.traits.grouped) {
     if (args.prefetch > 0) {
       ring.prefetch(args.prefetch);
-      scales.prefetch();
+      weights.prefetch();
     }
     follow_previous_kernel(args.gemm);
   }
-  scales.load(0);
+  weights.load(0);
   constexpr int last_stage = (stages - 1) * stage_bytes;
 #pragma unroll 1
   for (int stage = 0; stage < last_stage; stage += stage_bytes) ring.fetch(stage);
@@ -110,11 +92,11 @@ inline void multiply(const KernelArguments& args, const WorkTile& work, int team
   int stage = 0, freed = last_stage;
 #pragma unroll 1
   for (int step = 0; step < work.steps; ++step) {
-    scales.advance_to(step);
+    weights.advance_to(step);
     wait_for_copies<stages - 2>();
     sync_team(team);  // this step's stage is whole, and all have finished with the one before
     ring.fetch(freed);
-    multiply_stage(ring, stage, scales, acc);
+    multiply_stage(ring, stage, weights, acc);
     freed = stage;
     stage = stage == last_stage ? 0 : stage + stage_bytes;
   }

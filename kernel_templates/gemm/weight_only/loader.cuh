@@ -1,4 +1,4 @@
-// What a team of warps loads: activations and codes into its ring of stages, and scales into registers.
+// What a team of warps loads into its ring of stages: activations and codes.
 #pragma once
 
 #include "kernel_templates/device/async_copy.cuh"
@@ -6,8 +6,7 @@
 #include "kernel_templates/device/load.cuh"
 #include "kernel_templates/device/mma.cuh"
 #include "kernel_templates/device/prefetch.cuh"
-#include "kernel_templates/gemm/common/scales.cuh"
-#include "kernel_templates/gemm/common/weights.cuh"
+#include "kernel_templates/gemm/common/schedule.cuh"
 #include "kernel_templates/gemm/weight_only/geometry.hpp"
 
 namespace tiletune::gemm::weight_only {
@@ -116,95 +115,6 @@ class TeamRing {
   i64 a_pass_stride_;
   int rows_left_, k_left_;
   char *codes_, *a_written_[distinct_passes], *a_read_[2];  ///< In the first stage.
-};
-
-/// A scale, and what the converter adds for a zero point. Each word has that of a lane's first column of a strip in its
-/// low half, and that of its second in the high half.
-struct GroupFactors {
-  u32 scales, offsets;
-};
-
-/// A warp's scales and zero points. The four lanes that have the same columns each load and convert those of one step
-/// in four, four steps ahead, and hand them to the others.
-template <Geometry G>
-class WarpScales {
- public:
-  WarpScales(const Arguments& args, const WorkTile& work) : scales_(args, work), work_(work) {}
-
-  void prefetch() const {
-    each_offset(0, [&](int /*strip*/, int part, int /*half*/, i64 offset) {
-      if (part > 0) return;
-      prefetch_line(&scales_.scale_at(offset));
-      if constexpr (has_zeros) prefetch_line(&scales_.zero_at(offset));
-    });
-  }
-
-  /// Asks for those of the four steps from `step` on.
-  void load(int step) {
-    if (step >= work_.steps) return;
-    each_offset(step, [&](int strip, int part, int half, i64 offset) {
-      loaded_[strip][part].scale[half] = bit_cast<ScaleBits>(scales_.scale_at(offset));
-      if constexpr (has_zeros) loaded_[strip][part].zero[half] = scales_.zero_at(offset);
-    });
-  }
-
-  /// Each step starts with this.
-  void advance_to(int step) {
-    holder_ = step % 4;
-    if (parts == 0 || holder_ != 0) return;
-#pragma unroll
-    for (int i = 0; i < strips * parts; ++i) held_[i % strips][i / strips] = converted(loaded_[i % strips][i / strips]);
-    load(step + 4);
-  }
-
-  /// For a part of the current step. All lanes call it together.
-  GroupFactors factors(int strip, int part) const {
-    const GroupFactors& held = held_[strip][part];
-    return {parts > 0 ? __shfl_sync(all_lanes, held.scales, holder_, 4) : 0,
-            has_zeros ? __shfl_sync(all_lanes, held.offsets, holder_, 4) : offsets_of(usual_zero, usual_zero)};
-  }
-
- private:
-  using Converter = WeightConverter<G.traits.input, G.traits.b.type>;
-  using Scales = InputScales<G.traits, true, G.order()>;
-  using Scale = typename Scales::Scale;
-  using ScaleBits = Bits<sizeof(Scale)>;
-  static constexpr int strips = G.strips(), parts = G.scales_in_step(), usual_zero = Converter::usual_zero;
-  static constexpr bool has_zeros = Scales::traits.has_zeros;
-
-  /// A word for each, since packing them would wait for the loads.
-  struct Loaded {
-    u32 scale[2], zero[2];
-  };
-
-  template <class Body>
-  __forceinline__ void each_offset(int step, const Body& body) const {
-    if constexpr (parts > 0) {
-      const int lane = threadIdx.x % 32, k = (work_.first_step + step + lane % 4) * G.tile_k;
-#pragma unroll
-      for (int i = 0; i < 2 * strips * parts; ++i) {
-        const int part = i % parts, octet = i / parts;
-        body(octet / 2, part, octet % 2,
-             scales_.row_offset(warp_column<G>() + 8 * octet + lane / 4) +
-                 scales_.k_offset(k + part * (G.tile_k / parts)));
-      }
-    }
-  }
-
-  static u32 offsets_of(u32 first, u32 second) {
-    return Converter::rounded(Converter::offset(0, first), Converter::offset(1, second));
-  }
-
-  static GroupFactors converted(const Loaded& loaded) {
-    const auto scale = [&](int half) { return bit_cast<Scale>(static_cast<ScaleBits>(loaded.scale[half])); };
-    return {Converter::rounded(scale(0), scale(1)), has_zeros ? offsets_of(loaded.zero[0], loaded.zero[1]) : 0};
-  }
-
-  Scales scales_;
-  const WorkTile& work_;
-  Loaded loaded_[strips][greater(parts, 1)] = {};
-  GroupFactors held_[strips][greater(parts, 1)] = {};
-  int holder_ = 0;
 };
 
 }  // namespace tiletune::gemm::weight_only

@@ -4,73 +4,89 @@
 
 #include "kernel_templates/gemm/common/scales.cuh"
 #include "kernel_templates/gemm/common/tma/ring.cuh"
-#include "kernel_templates/gemm/common/weights.cuh"
+#include "kernel_templates/gemm/common/warp_weights.cuh"
 
 namespace tiletune::gemm {
 
-/// The scales of the left or the right operand, for one tile.
-template <Traits T, StageLayout S, bool IsLeft>
-using TileScales = InputScales<T, IsLeft == S.swapped, (IsLeft ? S.left : S.right).order>;
+/// The first row of the left operand for which this warp has accumulators in a slab.
+inline int warp_row(int slab) { return slab * slab_rows + threadIdx.x / 32 % 4 * 16; }
 
-/// The row of the left operand for which this thread has the accumulators `which` (0 or 1) of a slab.
-inline int own_left_row(int slab, int which) {
-  return slab * slab_rows + threadIdx.x / 32 % 4 * 16 + threadIdx.x % 32 / 4 + which * 8;
-}
-
-/// What scales a thread's sums in one step of fp8.
-template <Traits T, StageLayout S, int Slabs>
-struct StepScales {
-  static constexpr int shared = shared_right_rows(T, S), count = right_scales(T, S);
-  float left[Slabs][2], right[count];
-
-  void load(const Arguments& args, const WorkTile& work, int slab, int step) {
-    const auto fetch = [&]<class Scales>(const Scales& scales, int place) {
-      if constexpr (Scales::traits.exist()) {
-        return widen(scales.scale_at(scales.row_offset(place) + scales.k_offset(step * S.depth())));
-      } else {
-        return 1.0F;
+/// The `Count` scales of the left or the right operand that a warp needs in each step of fp8. A load from L2 takes
+/// longer than a step. So each lane holds every eighth of them, for one step in four, and loads four steps ahead.
+template <Traits T, StageLayout S, bool IsLeft, int Count>
+class WarpScales {
+ public:
+  /// Takes what was loaded last, and asks for those of four steps from `step` on. `row_of` places each in the tile.
+  void load(const Arguments& args, const WorkTile& work, int step, const auto& row_of) {
+    if constexpr (Scales::traits.exist()) {
+      const Scales scales(args, work);
+      const int lane = threadIdx.x % 32;
+      const i64 k_offset = scales.k_offset((work.first_step + step + lane % 4) * S.depth());
+#pragma unroll
+      for (int i = 0; i < octets; ++i) {
+        held_[i] = widen(loaded_[i]);
+        loaded_[i] = scales.scale_at(scales.row_offset(row_of(lesser(8 * i + lane / 4, Count - 1))) + k_offset);
       }
-    };
-    const TileScales<T, S, true> of_left(args, work);
-    const TileScales<T, S, false> of_right(args, work);
-#pragma unroll
-    for (int i = 0; i < 2 * Slabs; ++i) left[i / 2][i % 2] = fetch(of_left, own_left_row(slab + i / 2, i % 2));
-#pragma unroll
-    for (int i = 0; i < count; ++i)
-      right[i] = fetch(of_right, shared >= 8 ? i * shared : i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2);
+    }
   }
 
-  float of_accumulator(int slab, int i) const {
-    return left[slab][i / 2 % 2] * right[shared >= 8 ? i / 4 * 8 / shared : i / 4 * 2 + i % 2];
+  /// The scale numbered 8 `octet` + `place`. All lanes call it together.
+  float at(int octet, int place, int step) const {
+    return Scales::traits.exist() ? __shfl_sync(all_lanes, held_[octet], 4 * place + step % 4) : 1;
   }
+
+ private:
+  using Scales = InputScales<T, IsLeft == S.swapped, (IsLeft ? S.left : S.right).order>;
+  static constexpr int octets = ceil_div(Count, 8);
+
+  typename Scales::Scale loaded_[octets] = {};
+  float held_[octets];
 };
 
 /// The tensor core keeps about 13 bits of a sum of fp8, so each step's leaves it for a total in f32. Blocks' scales
-/// apply on the way, and load a step ahead.
+/// apply on the way, and are fetched while the tensor core works.
 template <Traits T, StageLayout S, int Slabs, int N>
 __forceinline__ void multiply_promoted(const Arguments& args, Ring<S>& ring, const WorkTile& work, int slab,
                                        float (&totals)[Slabs][N], const auto& started) {
+  constexpr int shared = shared_right_rows(T, S) >= 8 ? shared_right_rows(T, S) : 1, count = right_scales(T, S);
+  WarpScales<T, S, true, 16 * Slabs> of_left;
+  WarpScales<T, S, false, 2 * N / shared> of_right;
+  const auto load_scales = [&](int step) {
+    of_left.load(args, work, step, [&](int i) { return warp_row(slab + i / 16) + i % 16; });
+    of_right.load(args, work, step, [&](int i) { return i * shared; });
+  };
   float acc[Slabs][N];
   define_accumulators(acc);
 #pragma unroll
   for (int i = 0; i < Slabs * N; ++i) totals[i / N][i % N] = 0;
-  StepScales<T, S, Slabs> next;
-  next.load(args, work, slab, work.first_step);
+  load_scales(0);
 #pragma unroll 1
   for (int step = 0; step < work.steps; ++step) {
-    const StepScales<T, S, Slabs> scales = next;
-    next.load(args, work, slab, work.first_step + step + 1);
     const auto stage = ring.wait_full(slab);
     begin_wgmma();
     start_products<S>(acc, stage.left, stage.right, false);
     commit_wgmma();
     if (step + 1 == work.steps) started();
+
+    if (step == 0) load_scales(4);
+    const int lane = threadIdx.x % 32;
+    float left[2 * Slabs], right[count];
+#pragma unroll
+    for (int i = 0; i < 2 * Slabs; ++i) left[i] = of_left.at(i, lane / 4, step);
+#pragma unroll
+    for (int i = 0; i < count; ++i)
+      right[i] = shared > 1 ? of_right.at(i / 8, i % 8, step) : of_right.at(i / 2, lane % 4 * 2 + i % 2, step);
+    if (step % 4 == 3) load_scales(step + 5);  // Here, the branch also keeps the shuffles ahead of the wait.
+
     wait_for_wgmma<0>();
     fence_accumulators(acc);
     ring.release(stage.index);
 #pragma unroll
-    for (int i = 0; i < Slabs * N; ++i)
-      totals[i / N][i % N] = fma(acc[i / N][i % N], scales.of_accumulator(i / N, i % N), totals[i / N][i % N]);
+    for (int at = 0; at < Slabs * N; ++at) {
+      const int s = at / N, i = at % N;
+      const float scale = left[2 * s + i / 2 % 2] * right[shared > 1 ? i / 4 * 8 / shared : i / 4 * 2 + i % 2];
+      totals[s][i] = fma(acc[s][i], scale, totals[s][i]);
+    }
   }
 }
 
@@ -83,70 +99,49 @@ __forceinline__ void multiply_whole(Ring<S>& ring, int slab, int steps, float (&
   for (int i = 0; i < Slabs * N; ++i) acc[i / N][i % N] = static_cast<float>(sums[i / N][i % N]);
 }
 
-/// A thread's share of one stage's weights, as wgmma takes them: four words for each instruction.
-template <Traits T, StageLayout S, int Slabs>
-class StageWeights {
- public:
-  using Converter = WeightConverter<T.input, T.b.type>;
-  using Scales = TileScales<T, S, true>;
-  /// In a stage, for each column.
-  static constexpr int groups = !T.b.scales.exist() ? 1 : 4 / power_of_two_in(T.b.scales.along_k / 16, 4);
-
-  StageWeights(const Arguments& args, const WorkTile& work, int slab) : scales_(args, work), slab_(slab) {}
-
-  /// Asks for a step's scales, well before `convert` needs them.
-  void load_scales(int step) {
-    if constexpr (Scales::traits.exist()) {
-#pragma unroll
-      for (int i = 0; i < 2 * Slabs * groups; ++i) {
-        const i64 offset = scales_.row_offset(own_left_row(slab_ + i / groups / 2, i / groups % 2)) +
-                           scales_.k_offset(step * S.depth() + i % groups * (S.depth() / groups));
-        scale_[i] = scales_.scale_at(offset);
-        if constexpr (Scales::traits.has_zeros) zero_[i] = scales_.zero_at(offset);
-      }
-    }
-  }
-
-  /// With the scales last loaded.
-  void convert(const char* stage, u32 (&to)[Slabs][4][4]) const {
-    constexpr int chunk_bytes = S.left.line_bytes(), words = chunk_bytes / (32 * 4);
-#pragma unroll
-    for (int s = 0; s < Slabs; ++s) {
-      const char* own = stage + ((slab_ + s) * 4 + threadIdx.x / 32 % 4) * chunk_bytes + threadIdx.x % 32 * 16;
-      Vector<u32, 4> codes[words / 4];
-#pragma unroll
-      for (int i = 0; i < words / 4; ++i) codes[i] = vector_at<4>(reinterpret_cast<const u32*>(own + 512 * i));
-#pragma unroll
-      for (int held = 0; held < 16; ++held) {
-        const int word = held / (16 / words), at = (2 * s + held % 2) * groups + held / 4 * groups / 4;
-        u32 pair = Converter::pair(codes[word / 4][word % 4], held % (16 / words),
-                                   Scales::traits.has_zeros ? zero_[at] : Converter::usual_zero);
-        if constexpr (Scales::traits.exist()) pair = Converter::scaled(pair, scale_[at]);
-        to[s][held / 4][held % 4] = pair;
-      }
-    }
-  }
-
- private:
-  Scales scales_;
-  int slab_;
-  type_of<T.b.scales.type> scale_[2 * Slabs * groups];
-  u8 zero_[2 * Slabs * groups];
-};
-
-/// Packed weights are the left operand. The threads convert a stage's while wgmma works on the one before.
+/// Packed weights are the left operand. A warp cannot pass a wgmma that waits for the tensor core, so conversions
+/// overlap with products only if the two alternate: it converts 16 values of k, while up to three such are under way.
 template <Traits T, StageLayout S, int Slabs, int N>
 __forceinline__ void multiply_weights(const Arguments& args, Ring<S>& ring, const WorkTile& work, int slab,
                                       float (&acc)[Slabs][N], const auto& started) {
-  StageWeights<T, S, Slabs> weights(args, work, slab);
-  const auto prepare = [&](int step, u32(&to)[Slabs][4][4]) {
+  using Weights = WarpWeights<T, S.left.order, Slabs, slab_rows, S.depth()>;
+  constexpr int chunk_bytes = S.left.line_bytes(), right_slice = S.right.slice_bytes() / 16;
+  const int own_bytes = warp_row(slab) / packed::strip_columns * chunk_bytes + threadIdx.x % 32 * 16;
+  Weights weights(args, work, warp_row(slab));
+  weights.load(0);
+  define_accumulators(acc);
+  u32 values[4][Slabs][4];
+  int previous = 0;
+#pragma unroll 1
+  for (int step = 0; step < work.steps; ++step) {
+    weights.advance_to(step);
     const auto stage = ring.wait_full(0);
-    weights.convert(ring.data(stage.index), to);
-    weights.load_scales(work.first_step + step + 1);
-    return stage;
-  };
-  weights.load_scales(work.first_step);
-  multiply_prepared(ring, work.steps, acc, prepare, started);
+    Vector<u32, 4> codes[Slabs];
+    GroupFactors factors[Slabs];
+#pragma unroll
+    for (int k = 0; k < S.depth(); k += 16) {
+#pragma unroll
+      for (int s = 0; s < Slabs; ++s) {
+        const char* piece = ring.data(stage.index) + own_bytes + 4 * s * chunk_bytes + k / Weights::piece_depth * 512;
+        if (k % Weights::piece_depth == 0) codes[s] = vector_at<4>(reinterpret_cast<const u32*>(piece));
+        if (k % Weights::group_depth == 0) factors[s] = weights.factors(s, k);
+      }
+      wait_for_wgmma<3>();
+      if (k + 16 == S.depth() && step > 0) ring.release(previous);
+#pragma unroll
+      for (int s = 0; s < Slabs; ++s) Weights::convert(codes[s], k, factors[s], values[k / 16][s]);
+      begin_wgmma();
+#pragma unroll
+      for (int s = 0; s < Slabs; ++s)
+        start_wgmma(acc[s], values[k / 16][s], stage.right + k / 16 * right_slice, step > 0 || k > 0);
+      commit_wgmma();
+    }
+    previous = stage.index;
+  }
+  started();
+  wait_for_wgmma<0>();
+  fence_accumulators(acc);
+  ring.release(previous);
 }
 
 template <Traits T>
