@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 namespace tiletune::expression {
 namespace {
@@ -36,6 +37,21 @@ constexpr std::array<BinaryOperator, 13> binary_operators{{
     {"%", product, Op::mod},
 }};
 
+/// For a word or a symbol that people bring from other languages.
+std::string_view remedy_for(std::string_view written, std::string_view otherwise) {
+  static const std::map<std::string_view, std::string_view> remedies{
+      {"=", "compare with '==', and part assignments with ';' or a new line"},
+      {",", "write decimals with a point, and part assignments with ';'"},
+      {"[", "only a name takes an offset, so name the value as a local"},
+      {"and", "write && and ||"},
+      {"or", "write && and ||"},
+      {"if", "a choice is written condition ? a : b"},
+      {"where", "a choice is written condition ? a : b"},
+      {"tan", "write sin(x)/cos(x)"}};
+  const auto found = remedies.find(written);
+  return found == remedies.end() ? otherwise : found->second;
+}
+
 }  // namespace
 
 bool Parser::accept(std::string_view symbol, std::string_view spelling) {
@@ -54,15 +70,14 @@ void Parser::fail_expecting(std::string_view expected, std::string_view remedy) 
 }
 
 void Parser::fail_after_expression(std::string_view expected) const {
-  fail_expecting(expected, peek().is("=")   ? "compare with '==', and part assignments with ';' or a new line"
-                           : peek().is(",") ? "write decimals with a point, and part assignments with ';'"
-                                            : "put an operator between two values");
+  fail_expecting(expected, remedy_for(peek().text, "put an operator between two values"));
 }
 
 int Parser::sole_expression() {
   const int node = nested(&Parser::choice).node;
-  if (peek().kind != Token::Kind::end) fail_expecting("an operator", "write one expression, and compare with '=='");
-  return node;
+  if (peek().kind == Token::Kind::end) return node;
+  const std::string_view usual = "write one expression, and compare with '=='";
+  fail_expecting("an operator", peek().kind == Token::Kind::name ? remedy_for(peek().text, usual) : usual);
 }
 
 const Token* Parser::next_assignment() {
@@ -184,9 +199,9 @@ const Operation& Parser::built_in(std::string_view name) const {
   for (const Operation& each : operations) {
     if (is_function(each)) names.emplace_back(each.name);
   }
-  const std::string advice = suggestion(name, names);
-  text_.fail(name, fmt::format("there is no function '{}'; {:.300}{}", name, advice,
-                               advice.ends_with('?') ? "" : ", or write [...] for an offset or '*' for a product"));
+  std::string advice = suggestion(name, names).substr(0, 300);
+  if (!advice.ends_with('?')) advice += ", or write [...] for an offset or '*' for a product";
+  text_.fail(name, fmt::format("there is no function '{}'; {}", name, remedy_for(name, advice)));
 }
 
 int Parser::call(const Token& name) {

@@ -110,7 +110,8 @@ class Scanner {
     std::size_t length = end - rest_.data();
     if (length < rest_.size() && (*end == 'f' || *end == 'F')) ++length;  // C's suffix, which changes nothing here
     if (length < rest_.size() && (continues_name(rest_[length]) || rest_[length] == '.')) {
-      text_.fail(rest_.substr(length), "a number cannot go on like this; numbers are decimal, and a product needs '*'");
+      text_.fail(rest_.substr(length),
+                 "a number cannot go on like this; numbers are decimal, as in 1e-3, and a product needs '*'");
     }
     take(Token::Kind::number, length, value);
   }

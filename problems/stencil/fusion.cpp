@@ -62,7 +62,8 @@ std::optional<std::string> obstacle_in_previous(const Grid& grid) {
 
 std::optional<std::string> obstacle_to_fusion(const Grid& grid) {
   if (grid.strides[grid.row_axis] != 1 && grid.shape[grid.row_axis] > 1)
-    return "no axis has adjacent cells; give one of them a stride of 1";
+    return grid.batch_stride == 1 ? "only the batch axis has adjacent cells; put that axis first"
+                                  : "no axis has adjacent cells; give one of them a stride of 1";
   for (const NamedField& field : grid.program.fields) {
     if (size_of(field.type) <= size_of(grid.program.type)) continue;
     return fmt::format("'{}' is stored in a wider type than the stencil's; store it in {}", field.name,

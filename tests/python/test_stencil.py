@@ -54,6 +54,18 @@ def test_each_call_numbers_its_steps_from_zero(arrays, in_place):
         np.testing.assert_array_equal(arrays.get(digits(u=u, steps=4, out=u if in_place else None)), [10123, 11234])
 
 
+def test_a_run_may_go_on_from_a_later_step(arrays):
+    digits, later = tiletune.Stencil("u.next = 10*u + step()"), {"step()": 5}
+    assert arrays.get(digits(u=arrays.put(np.ones(1)), steps=2, **later)) == 156
+    run = digits.bind(u=arrays.put(np.ones(1)), **later)
+    run()
+    assert arrays.get(run(2)) == 1567
+    with pytest.raises(tiletune.BadInput, match="give a whole number"):
+        digits(u=arrays.put(np.ones(1)), **{"step()": 0.5})
+    with pytest.raises(tiletune.BadInput, match="give it to a call"):
+        tiletune.Stencil("u.next = u + step()", params=later)(u=arrays.put(np.ones(1)))
+
+
 def test_a_workspace_that_does_not_fit_is_no_error():
     library = library_of(grid())
     assert library.scratch_if_free(grid(), 256).nbytes == 256

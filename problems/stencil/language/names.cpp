@@ -78,6 +78,8 @@ void Names::require_used(const std::string& name, const Entry& entry) const {
     update_.fail(suspect.place, fmt::format("'{}' is taken for a field, while the {} '{}' is never used; {}",
                                             field.name, kind, name, advice));
   }
+  if (name == "step()" && program_.reads_step)
+    throw bad_input("'step()' is no param of the problem; give it to a call, or in Python to a call or to bind");
   const std::string message = fmt::format("the {} '{}' is never used; use it or remove it", kind, name);
   if (entry.kind == Kind::param) throw bad_input(message);
   update_.fail(entry.place, message);

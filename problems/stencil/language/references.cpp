@@ -13,6 +13,7 @@ Reference::Member take_member(const Text& update, Parser& parser) {
   const std::array<std::string, 6> members{"next", "prev", "sample", "sum", "min", "max"};
   if (parser.peek().kind != Token::Kind::name) parser.fail_expecting("'next' or 'prev'", "complete the name");
   const std::string_view word = parser.take().text;
+  if (parser.peek().is("(")) update.fail(word, fmt::format("functions have no module; write {}(...) alone", word));
   const auto* found = std::ranges::find(members, word);
   if (found == members.end()) update.fail(word, fmt::format("there is no '.{}'; {}", word, suggestion(word, members)));
   parser.canonical += word;
@@ -23,7 +24,9 @@ int take_distance(const Text& update, Parser& parser) {
   const bool negative = parser.accept("-", "");
   if (!negative) parser.accept("+", "");
   if (parser.peek().kind != Token::Kind::number || parser.peek().value != std::floor(parser.peek().value)) {
-    parser.fail_expecting("a whole number", "an offset is a constant distance from the cell, as in u[-1,0]");
+    parser.fail_expecting("a whole number", parser.peek().text == "step"
+                                                ? "write series(w) for a value of each step"
+                                                : "an offset is a constant distance from the cell, as in u[-1,0]");
   }
   if (parser.peek().value > max_radius) {
     update.fail(parser.peek().text,

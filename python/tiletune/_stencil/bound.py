@@ -81,7 +81,7 @@ class _State:
         self.library, self.device = given.library, layout.device
         for message in layout.warnings:
             warnings.warn(message, RuntimeWarning, stacklevel=5)
-        self._numbers = dict(given.numbers)
+        self._numbers, self._first_step = dict(given.numbers), given.first_step
         self._required = [name for name in params if name not in definition.params]
         self._known = {*params, *self._numbers, *definition.params}
         check_halos(halo_checks(layout, is_bound=True), given)
@@ -156,7 +156,9 @@ class _State:
             steps = checked_steps(steps)
         launcher = (not scalars and self._launchers.get((steps, *params))) or self.launcher(steps, params, scalars)
 
-        numbers = [*params.items(), ("step()", self._done)] if self._counts_steps else [*params.items()]
+        numbers = (
+            [*params.items(), ("step()", self._first_step + self._done)] if self._counts_steps else [*params.items()]
+        )
         more = self._prepare_extras(steps, scalars) if self._extras or scalars else NO_EXTRAS
         kernel = None if self.device == HOST else launcher.kernel(tuner or default_tuner())
         library.will_write(*self._written)

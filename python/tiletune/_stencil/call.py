@@ -66,7 +66,7 @@ class Call:
             copy_all(library, arrays, script.before)
         done = 0
         for fields, steps in script.runs:
-            params = [*given.numbers, ("step()", done)] if self._counts_steps else given.numbers
+            params = [*given.numbers, ("step()", given.first_step + done)] if self._counts_steps else given.numbers
             more = NO_EXTRAS
             if extras:
                 more = extras.arguments(addresses, done, [addresses[slot] for slot in samples], done, steps)

@@ -17,15 +17,18 @@ _DEEPEST_OUT = 2
 
 
 class Given:
-    __slots__ = ("addresses", "arrays", "forms", "library", "numbers", "out", "slots")
+    __slots__ = ("addresses", "arrays", "first_step", "forms", "library", "numbers", "out", "slots")
 
     def __init__(self, unnamed: tuple[Any, ...], values: Mapping[str, Any], out: Any, will_run: bool) -> None:
         self.numbers: list[tuple[str, float]] = []
         self.slots: dict[str, Slots] = {}
         self.arrays: list[Array] = []
+        self.first_step = 0.0
         names: list[str] = []
         for name, value in values.items():
-            if type(value) is float:
+            if name == "step()":
+                self.first_step = number(name, value)
+            elif type(value) is float:
                 self.numbers.append((name, value))
                 self.slots[name] = None
             elif is_array(value):
@@ -38,7 +41,7 @@ class Given:
                 self.numbers.append((name, number(name, value)))
                 self.slots[name] = None
             else:
-                raise mistake(name, value, "a Python number for a param, or for a field an array or a tuple of two")
+                raise mistake(name, value, "a Python number for a param, or else an array or a tuple of two arrays")
         if unnamed or not names:
             raise BadInput("a field has no array; pass each by its name, as in u=array")
         self.out = None if out is None else self._numbered("out", out, _DEEPEST_OUT, names)
