@@ -7,10 +7,13 @@
 #include <ranges>
 #include <set>
 
+#include "kernel_templates/model/fitted.hpp"
 #include "problems/stencil/language/emit.hpp"
 
 namespace tiletune::stencil {
 namespace {
+
+TILETUNE_FITTED(fitted, "stencil/common", branch_instructions = 15, branchless_instructions = 4);
 
 void include_read(InputArray& array, const Offset& offset) {
   const int dz = offset[z_axis];
@@ -90,7 +93,10 @@ std::string layout_text(const KernelStencil& stencil) {
 }  // namespace
 
 KernelStencil::KernelStencil(DeviceGrid from)
-    : grid(std::move(from)), arrays(input_arrays(grid)), view_count(static_cast<int>(grid.program.fields.size())) {}
+    : grid(std::move(from)),
+      arrays(input_arrays(grid)),
+      view_count(static_cast<int>(grid.program.fields.size())),
+      divisions(grid.program.type == Type::f32 ? count_divisions(grid.program) : 0) {}
 
 int KernelStencil::widest_vector() const {
   if (!unit_stride()) return 1;
@@ -151,6 +157,10 @@ std::string KernelStencil::prelude() const {
              "constexpr int param_uniforms[] = {{{}}};\n}}\n{}",
              layout_text(*this), view_count, arrays.size(), grid.injections.size(), uniforms().size(), array_rows,
              injection_rows, param_uniforms, more_kernels);
+}
+
+double KernelStencil::division_stalls(bool branchless) const {
+  return divisions * (branchless ? fitted.branchless_instructions : fitted.branch_instructions);
 }
 
 double KernelStencil::arithmetic_instructions() const {

@@ -19,6 +19,7 @@ struct KernelStencil {
   DeviceGrid grid;
   std::vector<InputArray> arrays;
   int view_count;  ///< In the argument: one for each field, and a second if stores have other strides than loads.
+  int divisions;   ///< In f32, by other than powers of two, for one cell.
 
   explicit KernelStencil(DeviceGrid from);
 
@@ -37,6 +38,8 @@ struct KernelStencil {
   [[nodiscard]] Unit unit() const { return program().type == Type::f64 ? Unit::f64 : Unit::f32; }
   /// Instructions for the arithmetic of one cell, with division and the like written out.
   [[nodiscard]] double arithmetic_instructions() const;
+  /// What the branches of its divisions add to that, as a warp waits at each.
+  [[nodiscard]] double division_stalls(bool branchless) const;
   /// The places at which a thread looks for points, in a step. Each is written out, but seldom runs.
   [[nodiscard]] int lookup_count() const;
   /// The blocks of a launch that has one for each tile of each part of the batch.
@@ -87,6 +90,14 @@ template <class G>
 void prune_long_update(Space<G>& s, const KernelStencil& stencil) {
   s.prune("the update is short enough to write out",
           [is_long = stencil.program().is_long()](const G& /*g*/) { return !is_long; });
+}
+
+/// See division.cuh.
+template <class G>
+void add_branchless_division(Space<G>& s, const KernelStencil& stencil) {
+  if (stencil.divisions == 0) return s.fix("branchless_division", &G::branchless_division, false);
+  s.tunable("branchless_division", &G::branchless_division, {false, true},
+            "divide all of a thread's cells without a branch, and again if any is near the ends of f32's range");
 }
 
 /// Tiles of `pitch` cells, side by side.

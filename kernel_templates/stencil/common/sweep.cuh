@@ -3,6 +3,7 @@
 
 #include "kernel_templates/device/load.cuh"
 #include "kernel_templates/stencil/common/boundary.cuh"
+#include "kernel_templates/stencil/common/division.cuh"
 #include "kernel_templates/stencil/common/fields.cuh"
 #include "kernel_templates/stencil/common/totals.cuh"
 
@@ -114,17 +115,19 @@ struct SweptCell : CellBase<stage, BoxValues<1, N>> {
 
 using VectorPoints = PointFinder<true>;
 
-template <int stage, int N, class Neighbours>
+template <int stage, int N, bool Branchless = false, class Neighbours>
 __forceinline__ Results<N> update_vector(const Sweep& sweep, const VectorPoints& points, const Neighbours& neighbours,
                                          Position vector) {
   Results<N> results;
   points.inject<stage>(sweep.args, sweep.step, vector, results.box);
+  with_division<Branchless>([&](auto&& divide) {
 #pragma unroll
-  for (int i = 0; i < N; ++i) {
-    SweptCell<stage, N, Neighbours> cell{
-        {sweep.args, sweep.step, results.box, i}, sweep.params, neighbours, results, vector};
-    Update::apply<stage>(cell);
-  }
+    for (int i = 0; i < N; ++i) {
+      SweptCell<stage, N, Neighbours> cell{
+          {sweep.args, sweep.step, results.box, i}, sweep.params, neighbours, results, vector};
+      Update::apply<stage>(cell, divide);
+    }
+  });
   return results;
 }
 

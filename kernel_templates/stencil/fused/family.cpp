@@ -178,7 +178,8 @@ class PipelineConfig {
     const double warp_planes = demand.blocks * planes * g_.threads() / 32;
     demand.unit = stencil.unit();
     demand.flops = 2 * 32 * warp_planes * cost.arithmetic * fetching * spilling;
-    demand.instructions = warp_planes * cost.instructions * fetching * spilling;
+    const double stalls = g_.steps * layout.patch_cells() * stencil.division_stalls(g_.branchless_division);
+    demand.instructions = warp_planes * (cost.instructions + stalls) * fetching * spilling;
     demand.shared_cycles = warp_planes * cost.shared_cycles * spilling;
     demand.load_conflict_ways = demand.store_conflict_ways = cost.conflict_ways;
     demand.unit_efficiency = fitted.unit_efficiency;
@@ -355,6 +356,9 @@ class Fused final : public Template<Geometry> {
     s.require("the rings and handovers fit in shared memory", [this](const Geometry& g) {
       return config_of(g).shared_bytes() <= this->target().shared_bytes_per_block;
     });
+    add_branchless_division(s, stencil());
+    s.require("a scattered update cannot start again",
+              [this](const Geometry& g) { return !g.branchless_division || config_of(g).update.partial_count == 0; });
     s.launch_tunable("balanced", &Geometry::balanced, {false, true},
                      "give every block the same work, even if that spans tiles");
     s.launch_tunable("waves", &Geometry::waves, has_tall_tiles(stencil()) ? Values{1, 2, 3, 4, 6, 8} : Values{1, 2, 3},

@@ -14,6 +14,7 @@ struct Geometry {
   bool bulk;  ///< One instruction copies a whole row.
   int batch;  ///< Planes that pass through the pipeline between two barriers: a round.
   int ahead;  ///< Rounds on their way from global memory.
+  bool branchless_division;
   // Known to the host only.
   bool balanced;  ///< Every block gets the same work, even if that spans tiles. Otherwise all tiles are divided alike.
   int waves;      ///< Times that the blocks fill the GPU, which decides the length of a chunk.
@@ -26,6 +27,7 @@ struct Geometry {
     Geometry g = *this;
     g.steps = depth;
     g.groups = 1;
+    g.branchless_division = false;
     g.balanced = false;
     g.waves = 4;
     return g;

@@ -203,7 +203,7 @@ class Pipeline {
     const Position corner = thread_tile_.corner(chunk_.first + round * batch + leaving);
     PatchValues box;
     points_.inject<stage>(args_, level.values, corner, box);
-    level.update<stage, NearEnd>(args_, thread_tile_, corner.z, box, patches);
+    level.update<stage, NearEnd, g.branchless_division>(args_, thread_tile_, corner.z, box, patches);
 
     // Blocks overlap, so a cell is sampled and reduced by the one that stores it.
     if (group_ > last_group_ || !chunk_.stores(round * batch + leaving)) return;

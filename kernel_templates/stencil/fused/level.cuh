@@ -1,6 +1,7 @@
 // One time step of a pipeline. The source before this declares `partial_count`: see scatter.hpp.
 #pragma once
 
+#include "kernel_templates/stencil/common/division.cuh"
 #include "kernel_templates/stencil/common/patch.cuh"
 
 namespace tiletune::stencil::fused {
@@ -43,13 +44,15 @@ class Level {
   }
 
   /// Computes a stage of plane `z`. Unless it may be `NearEnd`, all the planes that it reads lie inside the grid.
-  template <int stage, bool NearEnd>
+  template <int stage, bool NearEnd, bool Branchless>
   __forceinline__ void update(const Arguments& args, const ThreadTile& thread_tile, Index z, PatchValues& box,
                               Patches& next) {
-    for_each_cell([&](int y, int x) {
-      Cell<stage, NearEnd> cell{
-          {{args, values, box, y * cells_x + x}, thread_tile, z, y, x}, *this, next, extent_of<z_axis>(args)};
-      Update::apply<stage>(cell);
+    with_division<Branchless && !NearEnd>([&](auto&& divide) {
+      for_each_cell([&](int y, int x) {
+        Cell<stage, NearEnd> cell{
+            {{args, values, box, y * cells_x + x}, thread_tile, z, y, x}, *this, next, extent_of<z_axis>(args)};
+        Update::apply<stage>(cell, divide);
+      });
     });
   }
 

@@ -62,6 +62,7 @@ class Tiled final : public Template<Geometry> {
     s.require("the rings fit in shared memory",
               [this](const Geometry& g) { return most_shared_bytes(g) <= this->target().shared_bytes_per_block; });
 
+    add_branchless_division(s, plain_);
     s.launch_tunable("chunk", &Geometry::chunk, unless_1d({1, 8, 16, 32, 64, 128, 256}),
                      "planes that a block streams through")
         .by_default(rank == 3 ? 8 : 1);
@@ -157,6 +158,7 @@ class Tiled final : public Template<Geometry> {
     demand.block.shared_bytes = most_shared_bytes(g);
     demand.instructions +=
         demand.blocks * (g.threads() / 32.0) * (fitted.start_instructions + fitted.plane_instructions * chunk);
+    demand.instructions += plain_.division_stalls(g.branchless_division) * plain_.grid.all_cells() / 32;
     for (const InputArray& array : stencil(g).arrays) add_array(demand, g, array, chunk);
     // The blocks of a tile that overhangs the grid draw less than their share.
     const double overhang = plain_.block_count(header) * chunk * g.tile_y() * g.tile_x() / plain_.grid.all_cells();

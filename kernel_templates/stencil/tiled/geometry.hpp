@@ -16,6 +16,7 @@ struct Geometry {
   Load load_path;
   int ahead;  ///< Planes on their way while one is updated.
   Params params;
+  bool branchless_division;
   int chunk;  ///< Planes that a block updates. Known to the host only.
 
   [[nodiscard]] constexpr int threads() const { return threads_x * threads_y; }

@@ -179,7 +179,8 @@ __forceinline__ void update_plane(Sweep& sweep, const VectorPoints& points, cons
   Results<vector> results[cells_y];
 #pragma unroll
   for (int y = 0; y < cells_y; ++y) {
-    results[y] = update_vector<stage, vector>(sweep, points, Neighbours{columns, y}, {first.z, first.y + y, first.x});
+    results[y] = update_vector<stage, vector, geometry.branchless_division>(sweep, points, Neighbours{columns, y},
+                                                                            {first.z, first.y + y, first.x});
   }
 #pragma unroll
   for (int y = 0; y < cells_y; ++y) store_vector<stage>(sweep, points, results[y], {first.z, first.y + y, first.x});

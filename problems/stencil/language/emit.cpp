@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "problems/stencil/language/remainders.hpp"
 
 namespace tiletune::stencil {
@@ -28,12 +30,25 @@ std::string access_text(const Node& node) {
   }
 }
 
+/// By a power of two, the compiler multiplies instead.
+bool is_true_division(const Node& node, const std::vector<Node>& code) {
+  if (node.op != Op::divide) return false;
+  const Node& divisor = code[node.operands[1]];
+  int exponent = 0;
+  return divisor.op != Op::constant || std::abs(std::frexp(divisor.value, &exponent)) != 0.5;
+}
+
 std::string statements_of(const Stage& stage, const Grid& grid) {
   const Remainders remainders = remainders_in(stage, grid);
   std::vector<Node> code = stage.code;
   for (const auto& [at, text] : remainders.texts) code[at] = {.op = Op::argument, .index = at};
+  for (Node& node : code) {
+    if (is_true_division(node, stage.code)) node = {.op = Op::argument, .operands = node.operands, .index = -1};
+  }
   return expression::cuda_statements(code, grid.program.type, [&](const Node& node) {
-    return node.op == Op::argument ? "Real(" + remainders.texts.at(node.index) + ")" : access_text(node);
+    if (node.op != Op::argument) return access_text(node);
+    return node.index < 0 ? fmt::format("divide(v{}, v{})", node.operands[0], node.operands[1])
+                          : "Real(" + remainders.texts.at(node.index) + ")";
   });
 }
 
@@ -106,6 +121,14 @@ std::string initializer(const Reach& reach) {
                      fmt::join(reach.after, ", "));
 }
 
+int count_divisions(const Program& program) {
+  int count = 0;
+  for (const Stage& stage : program.stages) {
+    for (const Node& node : stage.code) count += is_true_division(node, stage.code) ? 1 : 0;
+  }
+  return count;
+}
+
 std::string emit(const Grid& grid) {
   std::string stages;
   for (std::size_t number = 0; number < grid.program.stages.size(); ++number) {
@@ -115,7 +138,8 @@ std::string emit(const Grid& grid) {
   return fmt::format(
       "#include \"problems/stencil/language/facts.hpp\"\n"
       "namespace tiletune::stencil {{\nstruct Update {{\n{}\n"
-      "  template <int stage, class Cell>\n  static __forceinline__ void apply(Cell& cell) {{\n{}  }}\n}};\n}}\n",
+      "  template <int stage, class Cell, class Divide = PlainDivision>\n"
+      "  static __forceinline__ void apply(Cell& cell, [[maybe_unused]] Divide&& divide = {{}}) {{\n{}  }}\n}};\n}}\n",
       emit_tables(grid), stages);
 }
 

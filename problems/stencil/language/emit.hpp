@@ -21,7 +21,7 @@ namespace tiletune::stencil {
 ///       static constexpr PointsFacts points[set_count + 1];
 ///       static constexpr ReductionFacts reductions[reduction_count + 1];
 ///       static constexpr Reach reach[stage_count];
-///       template <int stage, class Cell> static void apply(Cell& cell);
+///       template <int stage, class Cell, class Divide> static void apply(Cell& cell, Divide&& divide = {});
 ///     };
 ///
 /// `apply` does a stage's arithmetic for one cell, and leaves memory and boundaries to these members of `Cell`. It
@@ -39,6 +39,9 @@ namespace tiletune::stencil {
 ///     template <int set> Real sample(Real value);
 ///     template <int reduction> Real reduce(Real value);
 std::string emit(const Grid& grid);
+
+/// The calls of `divide` in all stages: one for each division by other than a power of two.
+int count_divisions(const Program& program);
 
 /// C++ that initialises one of these.
 std::string initializer(const Reach& reach);

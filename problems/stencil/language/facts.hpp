@@ -111,6 +111,13 @@ struct FieldFacts {
   [[nodiscard]] constexpr int values_moved() const { return 1 + (role == Role::updated) + keeps_previous; }
 };
 
+struct PlainDivision {
+  template <class Real>
+  constexpr Real operator()(Real a, Real b) const {
+    return a / b;
+  }
+};
+
 enum class Reduce { sum, min, max };
 
 /// `name.sum = ...`, `.min` or `.max`.

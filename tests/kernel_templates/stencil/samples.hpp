@@ -83,6 +83,14 @@ inline const std::string chained_2d =
     "h = 0.3*(g[-1,0] + g[0,1] + g[0,-1]) - 0.1*g[1,0]*f\n"
     "i = 0.3*(h[1,0] + h[0,1] + h[0,-1]) - 0.1*h[-1,0]*k[1,1]\n"
     "u.next = 0.5*u + a*(i[-1,0] + i[1,0] + i[0,-1] + i[0,1])/(1 + step())";
+/// In a few cells of each plane, and in whole rows, a dividend or a divisor is zero, subnormal or huge. `by_zero` shows
+/// the sign of a zero.
+inline const std::string divided_2d =
+    "odd = mod(index(0), 23) == 0 || u > 0.99\n"
+    "b = (k[0,1] - 0.5)*(odd ? (k < 0.3 ? 1e-39 : k < 0.6 ? 3e38 : 1e-3) : 1)\n"
+    "q = (k[1,0] < 0.2 ? 0*(0.1 - k[1,0]) : odd && k[0,-1] < 0.5 ? 1e-36*u : u)/b\n"
+    "size.next = min(abs(q), 1e37); by_zero.next = sign(1/q)\n"
+    "u.next = a*u[-1,0] + (u[0,-1] + u[1,0])/(2 + k)";
 /// A chain of locals at its full reach, and a function.
 inline const std::string far_2d =
     "mix(p, q) = a*p + 0.1*q*q\n"
@@ -105,6 +113,7 @@ inline std::vector<Stencil> fusable() {
           box({61, 75, 132}, f32, 9, {periodic, fixed, clamp}),
           box({50, 67, 70}, f64, 8, {fixed}),
           of_update({290, 517}, f64, 9, {mirror, fixed}, staged_2d),
+          of_update({150, 640}, f32, 6, {periodic, clamp}, divided_2d),
           of_update({210, 800}, f32, 17, {reflect, mirror}, waves_2d),
           of_update({30, 45, 76}, f32, 5, {fixed, reflect, mirror}, staged_3d)};
 }
@@ -241,6 +250,11 @@ inline std::vector<Corner> corners() {
   const std::string direct = "stencil/direct", tiled = "stencil/tiled", fused = "stencil/fused",
                     resident = "stencil/resident", table = "stencil/table";
   return {
+      {"FusedDividesWithoutBranches", "stencil/fused",
+       of_update({50, 300}, Type::f32, 2, {Boundary::periodic, Boundary::clamp}, divided_2d),
+       "cells_x=4 steps=1 groups=2 branchless_division=1"},
+      {"TiledDividesWithoutBranches", "stencil/tiled", of_update({50, 300}, Type::f32, 1, {}, divided_2d),
+       "vector=4 branchless_division=1"},
       {"DirectTexturesStages", direct, of_update({19, 72}, f32, 2, {fixed, mirror}, staged_2d),
        "vector=4 threads_x=16 threads_y=4 vectors_x=2 cells_y=2 cells_z=1 load_path=texture params=global"},
       {"TiledRingsOfDifferentLengths", tiled, of_update({19, 21, 40}, f32, 2, {constant, reflect, periodic}, wave_3d),
