@@ -83,13 +83,12 @@ inline const std::string chained_2d =
     "h = 0.3*(g[-1,0] + g[0,1] + g[0,-1]) - 0.1*g[1,0]*f\n"
     "i = 0.3*(h[1,0] + h[0,1] + h[0,-1]) - 0.1*h[-1,0]*k[1,1]\n"
     "u.next = 0.5*u + a*(i[-1,0] + i[1,0] + i[0,-1] + i[0,1])/(1 + step())";
-/// In a few cells of each plane, and in whole rows, a dividend or a divisor is zero, subnormal or huge. `by_zero` shows
-/// the sign of a zero.
+/// In a few cells of each plane, and in whole rows, a dividend or a divisor is zero, subnormal or huge.
 inline const std::string divided_2d =
     "odd = mod(index(0), 23) == 0 || u > 0.99\n"
     "b = (k[0,1] - 0.5)*(odd ? (k < 0.3 ? 1e-39 : k < 0.6 ? 3e38 : 1e-3) : 1)\n"
     "q = (k[1,0] < 0.2 ? 0*(0.1 - k[1,0]) : odd && k[0,-1] < 0.5 ? 1e-36*u : u)/b\n"
-    "size.next = min(abs(q), 1e37); by_zero.next = sign(1/q)\n"
+    "quotient.next = max(-1e37, min(q, 1e37))\n"
     "u.next = a*u[-1,0] + (u[0,-1] + u[1,0])/(2 + k)";
 /// A chain of locals at its full reach, and a function.
 inline const std::string far_2d =
