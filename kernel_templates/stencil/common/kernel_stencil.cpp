@@ -3,17 +3,19 @@
 #include <fmt/format.h>
 
 #include <bit>
+#include <cmath>
 #include <map>
 #include <ranges>
 #include <set>
 
 #include "kernel_templates/model/fitted.hpp"
+#include "kernel_templates/stencil/common/repeats.hpp"
 #include "problems/stencil/language/emit.hpp"
 
 namespace tiletune::stencil {
 namespace {
 
-TILETUNE_FITTED(fitted, "stencil/common", branch_instructions = 15, branchless_instructions = 4);
+TILETUNE_FITTED(fitted, "stencil/common", branch_instructions = 15, branchless_instructions = 4, saved_repeats = 0.75);
 
 void include_read(InputArray& array, const Offset& offset) {
   const int dz = offset[z_axis];
@@ -96,7 +98,8 @@ KernelStencil::KernelStencil(DeviceGrid from)
     : grid(std::move(from)),
       arrays(input_arrays(grid)),
       view_count(static_cast<int>(grid.program.fields.size())),
-      divisions(grid.program.type == Type::f32 ? count_divisions(grid.program) : 0) {}
+      divisions(grid.program.type == Type::f32 ? count_divisions(grid.program) : 0),
+      repeats(repeated_share(grid.program)) {}
 
 int KernelStencil::widest_vector() const {
   if (!unit_stride()) return 1;
@@ -157,6 +160,10 @@ std::string KernelStencil::prelude() const {
              "constexpr int param_uniforms[] = {{{}}};\n}}\n{}",
              layout_text(*this), view_count, arrays.size(), grid.injections.size(), uniforms().size(), array_rows,
              injection_rows, param_uniforms, more_kernels);
+}
+
+double KernelStencil::saved_instructions(int cells) const {
+  return arithmetic_instructions() * fitted.saved_repeats * repeats * (1 - 1 / std::sqrt(cells));
 }
 
 double KernelStencil::division_stalls(bool branchless) const {

@@ -20,6 +20,7 @@ struct KernelStencil {
   std::vector<InputArray> arrays;
   int view_count;  ///< In the argument: one for each field, and a second if stores have other strides than loads.
   int divisions;   ///< In f32, by other than powers of two, for one cell.
+  double repeats;  ///< See repeats.hpp.
 
   explicit KernelStencil(DeviceGrid from);
 
@@ -38,7 +39,9 @@ struct KernelStencil {
   [[nodiscard]] Unit unit() const { return program().type == Type::f64 ? Unit::f64 : Unit::f32; }
   /// Instructions for the arithmetic of one cell, with division and the like written out.
   [[nodiscard]] double arithmetic_instructions() const;
-  /// What the branches of its divisions add to that, as a warp waits at each.
+  /// Of those, what the compiler saves in each of a thread's `cells` adjacent cells.
+  [[nodiscard]] double saved_instructions(int cells) const;
+  /// What the branches of its divisions add, as a warp waits at each.
   [[nodiscard]] double division_stalls(bool branchless) const;
   /// The places at which a thread looks for points, in a step. Each is written out, but seldom runs.
   [[nodiscard]] int lookup_count() const;

@@ -148,4 +148,11 @@ inline StepCost step_cost(const KernelStencil& stencil, const PatchLayout& layou
   return cost;
 }
 
+/// The same once it is compiled.
+inline StepCost compiled_step_cost(const KernelStencil& stencil, const PatchLayout& layout) {
+  const StepCost written = step_cost(stencil, layout);
+  const double saved = layout.patch_cells() * stencil.saved_instructions(layout.patch_cells());
+  return {written.arithmetic - saved, written.instructions - saved, written.shared_cycles};
+}
+
 }  // namespace tiletune::stencil

@@ -240,7 +240,7 @@ class PipelineConfig {
   }
 
   [[nodiscard]] PlaneCost plane_cost() const {
-    const StepCost step = step_cost(stencil, layout);
+    const StepCost step = compiled_step_cost(stencil, layout);
     const int fields = stencil.loaded_count(), updated = stencil.carried_count();
     const auto inputs =
         std::ranges::count_if(stencil.arrays, [&](const auto& array) { return stencil.is_input(array); });

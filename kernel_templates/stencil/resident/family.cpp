@@ -101,7 +101,7 @@ class Resident final : public Template<Geometry> {
 
   [[nodiscard]] model::Estimate estimate_pass(const Geometry& g, int depth) const {
     const PatchLayout tile = layout(g);
-    const StepCost step = step_cost(stencil_, tile);
+    const StepCost step = compiled_step_cost(stencil_, tile);
     const double arrays = stencil_.loaded_share() + stencil_.stored_share(depth);
     const int pack = power_of_two_in(g.cells_x, tile.pack);
     model::Demand demand{.block = block(g), .register_limit = model::register_budget(tile.threads()), .steps = depth};

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "kernel_templates/family.hpp"
+#include "kernel_templates/stencil/common/repeats.hpp"
 #include "kernel_templates/stencil/fused/scatter.hpp"
 #include "search/random.hpp"
 #include "tests/kernel_templates/family_checks.hpp"
@@ -107,6 +108,14 @@ TEST(StencilFamilies, TheOrderOfAxesAndABatchChangeNoChoice) {
   EXPECT_EQ(choice(columns), choice(rows));
   EXPECT_EQ(choice(samples::of_update({1, 3000, 4000}, Type::f32, 48, {}, "u.next = a*u[0,-2,0] + u[0,0,1]")),
             choice(rows));
+}
+
+TEST(StencilFamilies, ArithmeticThatRepeatsAtAnOffsetIsFound) {
+  const auto share = [](const char* update) {
+    return repeated_share(problem_of(Stencil{.shape = {9, 9}, .update = update}).as<Grid>()->program);
+  };
+  EXPECT_EQ(share("u.next = u*u[0,1] + sqrt(u*u[1,0]) + sqrt(v*u[1,0])"), 0);
+  EXPECT_DOUBLE_EQ(share("f = sqrt(u + u[0,1]); u.next = f[1,0] - f[0,-1]"), 2.0 / 5);
 }
 
 TEST(StencilFamilies, ACallWithoutCopiesOfItsFieldsStillHasRoomForItsPoints) {
