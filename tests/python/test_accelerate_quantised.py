@@ -49,6 +49,10 @@ def quantise(torch, device, accelerate, monkeypatch):
         report = accelerate(model, 4, quantize=format)
         for name in report.quantised:
             layer = plain.get_submodule(name)
+            if hasattr(layer, "gate_up_proj"):
+                for weight in layer.parameters():
+                    weight.copy_(tiletune.pack(format, weight=weight).dequantize())
+                continue
             weight = layer.weight if isinstance(layer, nn.Linear) else layer.weight.T
             rounded = tiletune.pack(format, weight=weight).dequantize().to(dtype)
             layer.weight = nn.Parameter(rounded if isinstance(layer, nn.Linear) else rounded.T.contiguous())
@@ -91,7 +95,7 @@ def test_weights_are_rounded_and_freed_and_a_gated_mlp_stays_fused(torch, quanti
     assert alive() is None and not any(each.kept for each in report.quantised.values())
     assert [name for name, _ in model.named_parameters()] == ["down.bias"]
     assert torch.equal(model.gate.weight, plain.gate.weight)
-    assert {span.runs for span in report.spans} == {"tiletune"} and "3 of 3 linear layers are quantised" in str(report)
+    assert {span.runs for span in report.spans} == {"tiletune"} and "3 of 3 layers are quantised" in str(report)
 
     with model.up.register_forward_hook(lambda *_: None):
         assert count(model, plain) == 3
@@ -234,3 +238,64 @@ def test_a_graph_replays_it(real_gpu, torch, quantise, count, x):
     model, plain, _ = quantise(Gated())
     compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
     assert [count(compiled, plain, torch.randn_like(x)) for _ in range(4)][-1] == 0
+
+
+@pytest.fixture
+def mixture():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": WIDTH, "num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2}
+    sizes |= {"num_local_experts": 6, "num_experts_per_tok": 2, "vocab_size": 32, "initializer_range": 0.1}
+
+    def block(kind="Qwen3Moe", inner=64):
+        config = getattr(transformers, kind + "Config")(**sizes, intermediate_size=inner, moe_intermediate_size=inner)
+        return getattr(transformers, kind + "Model")(config).eval().layers[0].mlp
+
+    return block
+
+
+@pytest.mark.parametrize(("kind", "format", "error"), [("Qwen3Moe", "int4", 0.11), ("Mixtral", "fp8", 0.026)])
+def test_experts_are_rounded_and_stay_two_launches(
+    torch, quantise, mixture, count, x, pretend_gpu, monkeypatch, kind, format, error
+):
+    if pretend_gpu:
+        monkeypatch.setattr(pretend_gpu.Tuner, "compiles", True)
+    model = mixture(kind).to(x)
+    original_bytes = sum(each.nbytes for each in model.experts.parameters())
+    model, plain, report = quantise(model, format)
+    record = report.quantised["experts"]
+    assert record.error == pytest.approx(error, 0.1) and not record.kept
+    assert record.original_bytes == original_bytes > 1.8 * record.packed_bytes
+    assert f"2 of 6 experts, {WIDTH} -> 128, swiglu -> {WIDTH}, bfloat16 with {format} weights" in str(report)
+    assert not [*model.experts.parameters()] and torch.equal(model.experts.down_proj, plain.experts.down_proj)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    for twin in (model, compiled, copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert count(twin, plain) == 2
+    assert count(model, plain, x.repeat(1, 5, 1)) == 2
+
+
+def test_experts_survive_their_state_dict_the_host_and_restore(torch, quantise, mixture, count, x, monkeypatch):
+    (model, plain, _), (other, _, _) = quantise(mixture()), quantise(mixture())
+    state = model.state_dict()
+    assert list(state) == list(plain.state_dict())
+    other.load_state_dict(state)
+    assert torch.equal(other(x), model(x))
+
+    if not x.is_cuda:  # The stand-in has every tensor on GPU 0.
+        monkeypatch.setattr(tiletune.torch._quantised_experts, "HOST", 0)
+    assert count(other.cpu().float(), copy.deepcopy(plain).cpu().float(), x.cpu().float()) == 0
+    tiletune.torch.restore(model)
+    assert type(model.experts) is type(plain.experts) and not [*model.buffers()]
+    assert all(torch.equal(*pair) for pair in zip(model.parameters(), plain.parameters(), strict=True))
+
+
+def test_mistakes_with_experts_are_named(torch, quantise, mixture, x):
+    with pytest.warns(RuntimeWarning, match="widths that are multiples of 16"):
+        assert not quantise(mixture(inner=24))[2].quantised
+    model, _, _ = quantise(mixture())
+    with torch.enable_grad(), pytest.raises(BadInput, match=r"torch\.no_grad"):
+        model(x)
+    with pytest.raises(BadInput, match=f"experts take tokens x {WIDTH}"):
+        model.experts(x[0], x[0].long(), x[0, :1])
+    model.experts.act_fn = nn.Tanh()
+    with pytest.raises(BadInput, match="activation of quantised experts has changed"):
+        model(x)

@@ -14,7 +14,7 @@ from tiletune.torch import _blocks, _experts, _joining, _layers, _quantising
 from tiletune.torch._contest import Contest, Mode, Shape
 from tiletune.torch._fused_contests import BlockContest, BlockShape, ExpertsContest, ExpertsShape, PlacedBlock
 from tiletune.torch._layers import Routes
-from tiletune.torch._quantising import QuantisedContest, UnitShape
+from tiletune.torch._quantising import QuantisedContest, QuantisedExpertsContest, UnitShape
 from tiletune.torch._report import Report, Span
 from tiletune.torch._structure import Block, steps_of
 
@@ -38,8 +38,8 @@ def accelerate(
     Args:
         tokens: The least and the most rows that a layer is given: batch size times length. Others are left to PyTorch.
         train: Also cover calls that record a gradient, with their backward pass. Otherwise PyTorch runs those.
-        quantize: Round the linear layers' weights to this, and free the originals. Those layers then run tiletune's
-            kernels at every size, and record no gradient. The report has the error that it causes.
+        quantize: Round the weights of linear layers and experts to this, and free the originals. Those layers then run
+            tiletune's kernels at every size, and record no gradient. The report has the error that it causes.
         tuner: In place of the default one.
     """
     _check_model(model)
@@ -55,16 +55,19 @@ def accelerate(
     layer_routes: dict[Any, Routes] = {}
     blocks, unfused = _find_blocks(model, set(layers.values()), layer_routes)
     experts, unfused_experts = _experts.find_experts(model)
-    unfused |= unfused_experts
 
     # Linear layers come first, since a fused block has to beat their winners.
     groups: dict[tuple[type[Contest], Any], dict[str, Any]] = {}
     units: dict[str, _quantising.Unit] = {}
     if quantize:
-        units, refused, refused_blocks = _quantising.find_units(model, quantize, layers, blocks)
-        layers, blocks, unsupported, unfused = {}, {}, unsupported | refused, unfused | refused_blocks
+        units, refused, refused_blocks = _quantising.find_units(model, quantize, layers, blocks, experts)
+        layers, blocks, experts = {}, {}, {}
+        unsupported, unfused = unsupported | refused | unfused_experts, unfused | refused_blocks
+    else:
+        unfused |= unfused_experts
     for name, unit in units.items():
-        groups.setdefault((QuantisedContest, UnitShape.of(unit)), {})[name] = unit
+        contest = QuantisedExpertsContest if unit.experts else QuantisedContest
+        groups.setdefault((contest, UnitShape.of(unit)), {})[name] = unit
     for name, layer in layers.items():
         groups.setdefault((Contest, Shape.of(layer, train)), {})[name] = layer
     for name, block in blocks.items():
@@ -83,7 +86,7 @@ def accelerate(
         except (Error, torch.cuda.OutOfMemoryError) as error:
             _progress("failed\n")
             names = [each for name in group for each in (units[name].layers if name in units else [name])]
-            left = unsupported if kind in (Contest, QuantisedContest) else unfused
+            left = unsupported if kind.kind in ("linear", "quantised") else unfused
             left.update(dict.fromkeys(names, f"comparing failed: {error}"))
             warnings.warn(f"layers of {shape} are left to PyTorch: {error}", RuntimeWarning, stacklevel=2)
             continue

@@ -1,6 +1,7 @@
 """Runs the experts of a Hugging Face MoE layer as two grouped products, with no wait for the host."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -10,7 +11,7 @@ from torch.compiler import is_dynamo_compiling
 from tiletune.torch import _activations, _epilogues, _layers, _operators, _route, _settings, _structure
 from tiletune.torch._launch import PLAIN_TYPES, is_watched, pytorchs_math
 
-_WEIGHTS = ("gate_up_proj", "down_proj")
+WEIGHTS = ("gate_up_proj", "down_proj")
 _ARGUMENTS = ["hidden_states", "top_k_index", "top_k_weights"]
 _USUAL_FORM = {"has_gate": True, "is_concatenated": True, "is_transposed": False, "has_post_expert_norm": False}
 """Flags that transformers gives each such module."""
@@ -35,19 +36,27 @@ class Decided(NamedTuple):
 class _Grouped(_layers.Replacement):
     def instead(self: Any, *arguments: Any) -> Any:
         parameters = self._parameters
-        if len(arguments) != 3 or not all(name in parameters for name in _WEIGHTS):
+        if len(arguments) != 3 or not all(name in parameters for name in WEIGHTS):
             return None
-        tensors = (*arguments, *(parameters[name] for name in _WEIGHTS))
-        decided, function = self._tiletune_routes, self.act_fn
-        if function is not decided.function or not _settings.are_kept(function, decided.settings):
+        tensors = (*arguments, *(parameters[name] for name in WEIGHTS))
+        decided = self._tiletune_routes
+        if not has_its_activation(self, decided):
             return None
         return _routed(decided, *tensors) if all(type(each) in PLAIN_TYPES for each in tensors) else None
 
 
-def set_route(experts: Experts, route: _route.Route, wins_everywhere: bool) -> None:
+def has_its_activation(module: Any, decided: Decided) -> bool:
+    return module.act_fn is decided.function and _settings.are_kept(decided.function, decided.settings)
+
+
+def decided_for(experts: Experts, route: _route.Route, wins_everywhere: bool) -> Decided:
     decided = Decided(route, experts.activation, experts.top_k, experts.module.act_fn, {}, wins_everywhere)
     _structure.function_of(decided.function, decided.settings)
-    _layers.replace(experts.module, _Grouped, decided)
+    return decided
+
+
+def set_route(experts: Experts, route: _route.Route, wins_everywhere: bool) -> None:
+    _layers.replace(experts.module, _Grouped, decided_for(experts, route, wins_everywhere))
 
 
 def find_experts(model: torch.nn.Module) -> tuple[dict[str, Experts], dict[str, str]]:
@@ -55,7 +64,7 @@ def find_experts(model: torch.nn.Module) -> tuple[dict[str, Experts], dict[str, 
     parents = {child: module for module in model.modules() for child in module.children()}
     found, unsupported = {}, {}
     for name, module in model.named_modules():
-        if not all(getattr(module._parameters.get(weight), "ndim", 0) == 3 for weight in _WEIGHTS):
+        if not all(getattr(module._parameters.get(weight), "ndim", 0) == 3 for weight in WEIGHTS):
             continue
         name = name or type(module).__name__
         activation = _activations.GATED_BY.get(_structure.function_of(getattr(module, "act_fn", len)) or "")
@@ -76,12 +85,12 @@ def _obstacle(module: Any) -> str | None:
         return "it has a forward of its own"
     if getattr(getattr(module, "_apply_gate", None), "__name__", "_default_apply_gate") != "_default_apply_gate":
         return "it has a gate of its own"
-    gate_up, down = (module._parameters[name] for name in _WEIGHTS)
+    gate_up, down = (module._parameters[name] for name in WEIGHTS)
     count, width, inner = down.shape
     is_usual = all(getattr(module, flag, usual) == usual for flag, usual in _USUAL_FORM.items())
     if not is_usual or len([*module.parameters()]) != 2 or gate_up.shape != (count, 2 * inner, width):
         return "its experts have biases, or weights in another layout"
-    if reason := _layers.obstacle_in(module._parameters, *_WEIGHTS):
+    if reason := _layers.obstacle_in(module._parameters, *WEIGHTS):
         return reason
     return "autocast would convert its weights" if _operators.autocast_dtype(down) not in (None, down.dtype) else None
 
@@ -109,15 +118,20 @@ def _routed(decided: Decided, *tensors: Any) -> Any:
         is_ours = decided.wins_everywhere
     if not is_ours:
         return None
+    run, rest = _operator if is_compiling else multiply, (gate_up, down, decided.activation, route.number)
+    return mix(hidden, chosen, shares, down.shape[0], lambda rows, ends, scaled: run(rows, ends, scaled, *rest))
 
+
+def mix(hidden: Any, chosen: Any, shares: Any, count: int, run: Callable[[Any, Any, Any], Any]) -> torch.Tensor:
+    """Each token's sum over its experts. `run` takes rows that are sorted by expert, their ends and their shares."""
     sorted_experts, order = chosen.flatten().sort()
-    experts = torch.arange(down.shape[0], dtype=chosen.dtype, device=chosen.device)
+    experts = torch.arange(count, dtype=chosen.dtype, device=chosen.device)
     ends = torch.searchsorted(sorted_experts, experts, right=True, out_int32=True)
-    rows = hidden.index_select(0, order // decided.top_k)
+    rows = hidden.index_select(0, order // chosen.shape[1])
     shares = shares.flatten().index_select(0, order).to(shares_dtype(hidden.dtype))
-    rows = (_operator if is_compiling else _run)(rows, gate_up, down, ends, shares, decided.activation, route.number)
+    rows = run(rows, ends, shares)
     unsorted = torch.empty_like(rows).index_copy_(0, order, rows)
-    return unsorted.unflatten(0, (tokens, decided.top_k)).sum(1, dtype=hidden.dtype)
+    return unsorted.unflatten(0, chosen.shape).sum(1, dtype=hidden.dtype)
 
 
 def shares_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -125,11 +139,17 @@ def shares_dtype(dtype: torch.dtype) -> torch.dtype:
     return dtype if dtype is torch.float64 else torch.float32
 
 
+def are_routed_tokens(hidden: Any, chosen: Any, shares: Any, width: int) -> bool:
+    if hidden.ndim != 2 or chosen.ndim != 2 or chosen.shape != shares.shape or chosen.is_floating_point():
+        return False
+    return bool(hidden.shape == (chosen.shape[0], width))
+
+
 def _is_as_measured(decided: Decided, hidden: Any, chosen: Any, shares: Any, gate_up: Any, down: Any) -> bool:
     route, (n, k) = decided.route, decided.route.shape
-    if hidden.ndim != 2 or hidden.shape[1] != k or not chosen.shape == shares.shape == (hidden.shape[0], decided.top_k):
+    if not are_routed_tokens(hidden, chosen, shares, k) or chosen.shape[1] != decided.top_k:
         return False
-    if gate_up.shape[1:] != (n, k) or down.shape != (gate_up.shape[0], k, n // 2) or chosen.is_floating_point():
+    if gate_up.shape[1:] != (n, k) or down.shape != (gate_up.shape[0], k, n // 2):
         return False
     return (
         hidden.device in route.devices
@@ -141,7 +161,7 @@ def _is_as_measured(decided: Decided, hidden: Any, chosen: Any, shares: Any, gat
     )
 
 
-def _run(rows: Any, gate_up: Any, down: Any, ends: Any, shares: Any, activation: str, route: int) -> torch.Tensor:
+def multiply(rows: Any, ends: Any, shares: Any, gate_up: Any, down: Any, activation: str, route: int) -> torch.Tensor:
     tuner, math = _route.tuner_of(route), pytorchs_math(rows.dtype)
     inner = _epilogues.launch(tuner, _epilogues.experts_up(rows.contiguous(), gate_up, activation, ends, math))
     result = rows.new_zeros(rows.shape)  # With expert parallelism, rows of other ranks' experts lie past the last end.
@@ -149,8 +169,8 @@ def _run(rows: Any, gate_up: Any, down: Any, ends: Any, shares: Any, activation:
 
 
 _operator = _operators.define_inner(
-    "_experts(Tensor rows, Tensor gate_up, Tensor down, Tensor ends, Tensor shares, str activation, int route)"
+    "_experts(Tensor rows, Tensor ends, Tensor shares, Tensor gate_up, Tensor down, str activation, int route)"
     " -> Tensor",
-    run=_run,
+    run=multiply,
     fake=lambda rows, *_: rows.new_empty(rows.shape),
 )

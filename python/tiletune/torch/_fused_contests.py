@@ -10,6 +10,7 @@ from tiletune._arrays import torch_library
 from tiletune._tuner import default_tuner
 from tiletune.torch import _activations, _blocks, _epilogues, _experts, _joining, _layers, _linear
 from tiletune.torch._contest import Contest, Mode, Shape
+from tiletune.torch._report import Kind
 from tiletune.torch._route import Route
 from tiletune.torch._structure import Block, Steps
 
@@ -128,7 +129,7 @@ class ExpertsShape(NamedTuple):
 
 
 class ExpertsContest(Contest):
-    kind = "experts"
+    kind: Kind = "experts"
     modes = ("inference",)
 
     def _stand_in(self, layer: _experts.Experts, route: Route | None) -> Any:
@@ -140,13 +141,16 @@ class ExpertsContest(Contest):
         return twin
 
     def tune(self, mode: Mode) -> None:
-        shape, tuner, (module, activation, top_k) = self._shape, self._tuner or default_tuner(), self._experts
+        self._tune_products(self._experts.module.gate_up_proj, self._experts.module.down_proj)
+
+    def _tune_products(self, gate_up: Any, down: Any) -> None:
+        shape, tuner, (_, activation, top_k) = self._shape, self._tuner or default_tuner(), self._experts
         rows, inner = self._empty(1, shape.k), self._empty(1, shape.n // 2)
-        ends = rows.new_empty(len(module.down_proj), dtype=torch.int32)
+        ends = rows.new_empty(down.shape[0], dtype=torch.int32)
         shares = rows.new_empty(1, dtype=_experts.shares_dtype(shape.dtype))
         for arguments in (
-            _epilogues.experts_up(rows, module.gate_up_proj, activation, ends, self._math),
-            _epilogues.experts_down(inner, module.down_proj, shares, ends, None, self._math),
+            _epilogues.experts_up(rows, gate_up, activation, ends, self._math),
+            _epilogues.experts_down(inner, down, shares, ends, None, self._math),
         ):
             _fused.find_kernel(tuner, True, torch_library(), arguments, [top_k * count for count in self._tokens])
         tuner._forget_calls()

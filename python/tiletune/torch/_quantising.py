@@ -2,7 +2,8 @@
 
 import collections
 import gc
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -12,14 +13,21 @@ from tiletune import _fused
 from tiletune._arguments import mistake
 from tiletune._arrays import torch_library
 from tiletune._native import BadInput, Error
-from tiletune._pack import pack
 from tiletune._packed import STRIP
 from tiletune._tuner import Tuner, default_tuner
-from tiletune.torch import _activations, _blocks, _layers, _packed_linear, _quantised_layers
+from tiletune.torch import (
+    _activations,
+    _blocks,
+    _experts,
+    _layers,
+    _packed_linear,
+    _quantised_experts,
+    _quantised_layers,
+    _rounded_weights,
+)
 from tiletune.torch._contest import Contest, Mode, Shape, spans_of
-from tiletune.torch._fused_contests import PlacedBlock
-from tiletune.torch._packed_linear import Weight
-from tiletune.torch._report import Quantised, Span
+from tiletune.torch._fused_contests import ExpertsContest, ExpertsShape, PlacedBlock
+from tiletune.torch._report import Kind, Quantised, Span
 from tiletune.torch._route import Route
 
 _FORMATS = ("fp8", "int4")
@@ -30,17 +38,18 @@ def check_request(model: Any, format: Any, train: bool) -> None:
         raise mistake("quantize", format, "'fp8', 'int4' or None")
     if format and train:
         raise BadInput("quantised weights cannot be trained; pass train=True or quantize, but not both")
-    if any(isinstance(module, _quantised_layers.Quantised) for module in model.modules()):
+    if any(isinstance(module, _rounded_weights.Holder) for module in model.modules()):
         raise BadInput("the model has quantised layers; restore it first, and load its original weights")
 
 
 class Unit(NamedTuple):
-    """What runs as one product: a layer, or a gate and an up, and any activation."""
+    """What is rounded and raced as one: a layer, or a gate and an up, with any activation; or a layer of experts."""
 
     format: str
     layers: dict[str, Any]
     activation: str | None = None
     block: PlacedBlock | None = None
+    experts: _experts.Experts | None = None
 
 
 class UnitShape(NamedTuple):
@@ -49,19 +58,27 @@ class UnitShape(NamedTuple):
     layer_count: int
     activation: str | None
     format: str
+    experts: ExpertsShape | None = None
 
     @staticmethod
     def of(unit: Unit) -> "UnitShape":
+        if unit.experts:
+            experts = ExpertsShape.of(unit.experts)
+            return UnitShape(experts.first, 1, None, unit.format, experts)
         shape, count = Shape.of(next(iter(unit.layers.values())), False), len(unit.layers)
         return UnitShape(shape._replace(n=shape.n * count), count, unit.activation, unit.format)
 
     def __str__(self) -> str:
-        sizes, _, dtype = str(self.first).rpartition(", ")
+        sizes, _, dtype = str(self.experts or self.first).rpartition(", ")
         return ", ".join(filter(None, [sizes, self.activation, f"{dtype} with {self.format} weights"]))
 
 
 def find_units(
-    model: Any, format: str, layers: dict[str, Any], blocks: dict[str, PlacedBlock]
+    model: Any,
+    format: str,
+    layers: dict[str, Any],
+    blocks: dict[str, PlacedBlock],
+    experts: dict[str, _experts.Experts],
 ) -> tuple[dict[str, Unit], dict[str, str], dict[str, str]]:
     """By name: the units, why each other layer cannot be quantised, and why each other block cannot be fused."""
     encoders = (each for each in model.modules() if isinstance(each, torch.nn.TransformerEncoderLayer))
@@ -70,19 +87,30 @@ def find_units(
     for prefix, module in model.named_modules():
         for name, parameter in module._parameters.items():
             owners[id(parameter)].append((module, f"{prefix}.{name}".removeprefix(".")))
-    alone, unsupported = {}, {}
-    for name, layer in layers.items():
+
+    def obstacle(layer: Any, dtype: torch.dtype, *weights: torch.Tensor) -> str | None:
         # A rounded copy would not follow the other's changes, and a state_dict has room for only one of the two.
-        if sharer := next((path for module, path in owners[id(layer.weight)] if module is not layer), None):
-            unsupported[name] = f"its weight is also {sharer}"
-        elif layer in bypassed:
-            unsupported[name] = "its parent uses its weight directly"
-        elif Shape.of(layer, False).dtype not in (torch.float16, torch.bfloat16):
-            unsupported[name] = "quantised weights go with float16 or bfloat16, or with autocast to one of them"
+        if sharer := next((path for each in weights for module, path in owners[id(each)] if module is not layer), None):
+            return f"its weight is also {sharer}"
+        if layer in bypassed:
+            return "its parent uses its weight directly"
+        if dtype not in (torch.float16, torch.bfloat16):
+            return "quantised weights go with float16 or bfloat16, or with autocast to one of them"
+        if any(each.ndim == 3 and each.shape[2] % STRIP for each in weights):
+            return f"quantised experts need widths that are multiples of {STRIP}"
+        return None
+
+    alone, units, unsupported, unfused = {}, {}, {}, {}
+    for name, layer in layers.items():
+        if reason := obstacle(layer, Shape.of(layer, False).dtype, layer.weight):
+            unsupported[name] = reason
         else:
             alone[layer] = name
-
-    units, unfused = {}, {}
+    for name, each in experts.items():
+        if reason := obstacle(each.module, each.module.down_proj.dtype, *each.module.parameters()):
+            unsupported[name] = reason
+        else:
+            units[name] = Unit(format, {name: each.module}, experts=each)
     for name, placed in blocks.items():
         own, activation = placed.layers(), placed.block.activation
         if not all(layer in alone for layer in own):
@@ -120,9 +148,7 @@ class _Packed(_Plain):
     def __init__(self, unit: Unit, route: Route) -> None:
         super().__init__([_layers.stand_in(layer) for layer in unit.layers.values()], unit.activation)
         for twin in self.layers:
-            vars(twin).update(_buffers={}, _non_persistent_buffers_set=set())
-            weight = Weight.of(pack(unit.format, weight=_layers.linear_weight(twin)))
-            _quantised_layers.quantise(twin, unit.format, weight, route)
+            _quantised_layers.quantise(twin, unit.format, route)
         if len(self.layers) == 2:
             _quantised_layers.join(*self.layers)
 
@@ -130,16 +156,23 @@ class _Packed(_Plain):
         return _quantised_layers.product(x, self.activation, *self.layers)
 
     def dequantised(self) -> _Plain:
-        twins = [_layers.stand_in(layer) for layer in self.layers]
-        for twin, layer in zip(twins, self.layers, strict=True):
-            twin._parameters["weight"] = layer.weight
-        return _Plain(twins, self.activation)
+        return _Plain([_rounded_weights.dequantised(layer) for layer in self.layers], self.activation)
+
+
+class _Mixture:
+    """A layer of experts, plain or packed, as a unit."""
+
+    def __init__(self, twin: Any) -> None:
+        self.layers, self.forward = [twin], twin.forward
+
+    def dequantised(self) -> "_Mixture":
+        return _Mixture(_rounded_weights.dequantised(self.layers[0]))
 
 
 class QuantisedContest(Contest):
     """tiletune runs whatever the times, since the weights that PyTorch would need are given up."""
 
-    kind = "quantised"
+    kind: Kind = "quantised"
     modes = ("inference",)
 
     def __init__(
@@ -156,7 +189,7 @@ class QuantisedContest(Contest):
 
     def tune(self, mode: Mode) -> None:
         shape, tuner, unit = self._shape, self._tuner or default_tuner(), self._ours[0]
-        weights = [_quantised_layers.weight_of(layer) for layer in unit.layers]
+        weights = [_rounded_weights.weight_of(layer, "weight") for layer in unit.layers]
         weight = weights[0] if len(weights) == 1 else _packed_linear.spanning(*weights)
         assert weight is not None
         bias = self._empty(1, shape.n)[0] if shape.has_bias else None
@@ -172,7 +205,9 @@ class QuantisedContest(Contest):
                 self._agree(self._caller(mode, spans[0][1]), index)
                 twins = zip(unit.layers.items(), self._ours[index].layers, self._reference.layers, strict=True)
                 for (name, layer), packed, plain in twins:
-                    self.rounded[name] = Rounded(layer, packed, _relative_error(plain.weight, layer.weight))
+                    self.rounded[name] = Rounded(
+                        layer, packed, _relative_error(plain, layer, packed._tiletune_routes.forms)
+                    )
             self._reference = self._ours[0].dequantised()  # The first is checked at each size.
             return [self._measure(mode, span) for span in spans], None
 
@@ -185,26 +220,43 @@ class QuantisedContest(Contest):
         return super()._span(mode, tokens, "", *times_us)
 
 
-def _relative_error(rounded: torch.Tensor, weight: torch.Tensor) -> float:
-    error, size = (torch.linalg.vector_norm(each, dtype=torch.float32).item() for each in (rounded - weight, weight))
-    return float(error / size) if size else 0.0
+class QuantisedExpertsContest(QuantisedContest, ExpertsContest):
+    def _stand_in(self, layer: Any, route: Route | None) -> Any:
+        twin = ExpertsContest._stand_in(self, layer.experts, None)
+        if route is not None:
+            vars(twin)["_modules"] = layer.experts.module._modules  # It keeps the very activation that it checks for.
+            _quantised_experts.quantise(twin, layer.format, layer.experts, route)
+        return _Mixture(twin)
+
+    def tune(self, mode: Mode) -> None:
+        count, twin = len(self._experts.module.down_proj), self._ours[0].layers[0]
+        weights = (_rounded_weights.weight_of(twin, name) for name in _experts.WEIGHTS)
+        self._tune_products(*(_quantised_experts.by_expert(weight, count) for weight in weights))
+
+
+def _relative_error(rounded: Any, layer: Any, names: Iterable[str]) -> float:
+    def norm(weights: Iterable[torch.Tensor]) -> float:
+        return math.hypot(*(torch.linalg.vector_norm(each, dtype=torch.float32).item() for each in weights))
+
+    size = norm(getattr(layer, name) for name in names)
+    return norm(getattr(rounded, name) - getattr(layer, name) for name in names) / size if size else 0.0
 
 
 def install(units: dict[str, Unit], rounded: dict[str, Rounded]) -> dict[str, Quantised]:
     """Changes the model, and gives what that did to each layer."""
     records, storages = {}, {}
     for name, (layer, stand_in, error) in rounded.items():
-        weight, rounding = _quantised_layers.weight_of(stand_in), stand_in._tiletune_routes
-        sizes_bytes = layer.weight.nbytes, weight.codes.nbytes + weight.scales.nbytes
-        records[name] = Quantised(error, *sizes_bytes, "")
-        storages[name] = StorageWeakRef(layer.weight.untyped_storage())
-        _quantised_layers.quantise(layer, rounding.format, weight, rounding.route)
+        names = stand_in._tiletune_routes.forms
+        packed_bytes = sum(part.nbytes for each in names for part in _rounded_weights.weight_of(stand_in, each)[:2])
+        records[name] = Quantised(error, sum(getattr(layer, each).nbytes for each in names), packed_bytes, "")
+        storages[name] = [StorageWeakRef(getattr(layer, each).untyped_storage()) for each in names]
+        _rounded_weights.adopt(layer, stand_in)
     for unit in units.values():
         if unit.block and unit.layers.keys() <= rounded.keys():
             _blocks.set_steps(unit.block.module, unit.block.steps)
 
     gc.collect()
     for name, record in records.items():
-        if not storages[name].expired():
+        if not all(each.expired() for each in storages[name]):
             records[name] = record._replace(kept="something else refers to its memory")
     return records

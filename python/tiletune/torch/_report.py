@@ -49,7 +49,7 @@ class Report:
 
     spans: tuple[Span, ...]
     unsupported: dict[str, str]
-    """For each linear layer that was left alone without a comparison, why."""
+    """For each linear layer that was left alone without a comparison, why. With `quantize`, for experts too."""
     unfused: dict[str, str] = field(default_factory=dict)
     """The same for blocks and experts."""
     quantised: dict[str, Quantised] = field(default_factory=dict)
@@ -86,7 +86,7 @@ def _quantised_lines(layers: dict[str, Quantised], unsupported_count: int) -> li
         lines += _wrapped(f"{_patterns(names)}: the original weight is not freed, since {reason}")
     packed_bytes = sum(each.packed_bytes for each in layers.values())
     freed_bytes = sum(each.original_bytes for each in layers.values() if not each.kept)
-    count = f"{len(layers)} of {len(layers) + unsupported_count} linear layers are quantised"
+    count = f"{len(layers)} of {len(layers) + unsupported_count} layers are quantised"
     return [*lines, f"{count}, which takes {packed_bytes / 1e6:.1f} MB and frees {freed_bytes / 1e6:.1f} MB"]
 
 
