@@ -333,3 +333,18 @@ def test_other_experts_are_named(torch, mixture, accelerate):
     first.act_fn, second.is_concatenated = nn.Tanh(), False
     reasons = [*accelerate(mixture, 4).unfused.values()]
     assert "neither SiLU nor GELU" in reasons[0] and "another layout" in reasons[1]
+
+
+def test_experts_with_another_forward_or_a_hooked_activation_are_left_alone(
+    torch, mixture, accelerate, numbers, launches
+):
+    first, second = (layer.mlp.experts for layer in mixture.layers)
+
+    class Clamped(type(first)):
+        def forward(self, hidden_states, top_k_index, top_k_weights):
+            return super().forward(hidden_states.clamp(-7, 7), top_k_index, top_k_weights)
+
+    first.__class__ = Clamped
+    assert accelerate(mixture, 4).unfused == {"layers.0.mlp.experts": "it has a forward of its own"}
+    with torch.no_grad(), second.act_fn.register_forward_hook(lambda module, given, result: 0 * result):
+        assert not mixture.layers[1].mlp(numbers(1, 4, 16)).any() and not launches

@@ -206,6 +206,8 @@ def test_mistakes_are_named(torch, quantise, accelerate, x):
         model(x)
     with pytest.raises(BadInput, match="cannot be assigned"):
         model.up.weight = nn.Parameter(x)
+    with pytest.raises(BadInput, match="cannot be assigned"):
+        torch.func.functional_call(model, {"up.weight": 2 * model.up.weight}, x)
     with pytest.raises(BadInput, match="has shape"):
         model(x[..., :64])
 
@@ -296,6 +298,23 @@ def test_mistakes_with_experts_are_named(torch, quantise, mixture, x):
         model(x)
     with pytest.raises(BadInput, match=f"experts take tokens x {WIDTH}"):
         model.experts(x[0], x[0].long(), x[0, :1])
-    model.experts.act_fn = nn.Tanh()
-    with pytest.raises(BadInput, match="activation of quantised experts has changed"):
-        model(x)
+    with pytest.raises(BadInput, match="down_proj cannot be assigned"):
+        torch.func.functional_call(model, {"experts.down_proj": 2 * model.experts.down_proj}, x)
+    with pytest.raises(BadInput, match="or restore the model"):
+        model.float()(x.float())
+
+
+def test_experts_call_an_activation_that_is_hooked_or_replaced(quantise, mixture, count):
+    model, plain, _ = quantise(mixture())
+    for each in (model, plain):
+        each.experts.act_fn.register_forward_hook(lambda module, given, result: 2 * result)
+    assert count(model, plain) == 0
+    model.experts.act_fn = plain.experts.act_fn = nn.Tanh()
+    assert count(model, plain) == 0
+
+
+def test_subnormal_results_pass_the_check(torch, quantise, mixture):
+    model = mixture()
+    for weight in model.experts.parameters():
+        weight.normal_(0, 0.002)
+    assert quantise(model, dtype=torch.float16)[2].quantised

@@ -80,7 +80,7 @@ def accelerate(
     rounded: dict[str, _quantising.Rounded] = {}
     for number, ((kind, shape), group) in enumerate(groups.items(), 1):
         started = time.perf_counter()
-        _progress(f"tiletune [{number}/{len(groups)}] {shape}, in {len(group)} layers: ")
+        _progress(f"tiletune [{number}/{len(groups)}] {shape}, in {len(group)} layer{'s' * (len(group) > 1)}: ")
         try:
             its_spans, its_routes, its_rounded = _contest(kind, shape, group, tokens, modes, tuner)
         except (Error, torch.cuda.OutOfMemoryError) as error:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import torch
 from torch._C import _is_any_autocast_enabled, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
-from torch.nn.modules import module as global_hooks
 
 from tiletune.torch import _activations, _epilogues, _joining, _layers, _linear, _operators, _quantised_layers, _route
 from tiletune.torch._launch import PLAIN_TYPES, is_plain, is_watched, pytorchs_math
@@ -93,7 +92,7 @@ def _fused(block: Block, children: dict[str, Any], x: Any) -> tuple[torch.Tensor
     if type(x) not in PLAIN_TYPES or x.is_nested:
         return None
     layers = [children[name] for name in block.first]
-    if block.function is not None and _is_observed(children[block.function]):
+    if block.function is not None and _layers.is_observed(children[block.function]):
         return None
     if _are_quantised(layers):
         return _quantised(block, layers, x)
@@ -130,30 +129,15 @@ def _are_quantised(layers: list[Any]) -> bool:
 
 
 def _quantised(block: Block, layers: list[Any], x: Any) -> tuple[torch.Tensor, None] | None:
-    if any(_is_observed(layer) for layer in layers) or not _quantised_layers.can_fuse(block.activation, *layers):
+    if any(_layers.is_observed(layer) for layer in layers) or not _quantised_layers.can_fuse(block.activation, *layers):
         return None
     return _quantised_layers.product(x, block.activation, *layers), None
-
-
-def _is_observed(child: Any) -> bool:
-    """Whether anything expects the child to be called."""
-    return bool(
-        child._forward_hooks
-        or child._forward_pre_hooks
-        or child._backward_hooks
-        or child._backward_pre_hooks
-        or global_hooks._global_forward_hooks
-        or global_hooks._global_forward_pre_hooks
-        or global_hooks._global_backward_hooks
-        or global_hooks._global_backward_pre_hooks
-        or "forward" in child.__dict__
-    )
 
 
 def _parameters_of(layer: Any) -> tuple[Any, ...]:
     """Its weight and its bias, or nothing if a call of it would do more than use those."""
     parameters = layer._parameters
-    if "weight" not in parameters or "bias" not in parameters or _is_observed(layer):
+    if "weight" not in parameters or "bias" not in parameters or _layers.is_observed(layer):
         return ()
     weight, bias = parameters["weight"], parameters["bias"]
     is_dense = type(weight) in PLAIN_TYPES and weight.layout == torch.strided

@@ -164,6 +164,7 @@ class Contest:
                 return False
             norm, tolerance = self._tolerance(is_gradient=position > 0)
             error, scale = (torch.linalg.vector_norm(each, norm).item() for each in (ours.sub_(theirs), theirs))
+            scale = max(scale, torch.finfo(theirs.dtype).tiny)  # Below it, a rounding grows no smaller.
             if not error <= tolerance * scale < torch.inf:
                 return False
         return True

@@ -46,7 +46,9 @@ class _Grouped(_layers.Replacement):
 
 
 def has_its_activation(module: Any, decided: Decided) -> bool:
-    return module.act_fn is decided.function and _settings.are_kept(decided.function, decided.settings)
+    function = module.act_fn
+    is_observed = isinstance(function, torch.nn.Module) and _layers.is_observed(function)
+    return function is decided.function and not is_observed and _settings.are_kept(function, decided.settings)
 
 
 def decided_for(experts: Experts, route: _route.Route, wins_everywhere: bool) -> Decided:
@@ -81,7 +83,9 @@ def find_experts(model: torch.nn.Module) -> tuple[dict[str, Experts], dict[str, 
 
 
 def _obstacle(module: Any) -> str | None:
-    if "forward" in vars(module) or list(inspect.signature(module.forward).parameters) != _ARGUMENTS:
+    # No check on random input would show a step that only some values reach, such as a clamp.
+    is_known = _layers.own_class_of(module).forward.__module__.startswith("transformers.")
+    if not is_known or "forward" in vars(module) or list(inspect.signature(module.forward).parameters) != _ARGUMENTS:
         return "it has a forward of its own"
     if getattr(getattr(module, "_apply_gate", None), "__name__", "_default_apply_gate") != "_default_apply_gate":
         return "it has a gate of its own"

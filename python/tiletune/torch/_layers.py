@@ -12,6 +12,7 @@ import torch
 from torch._C import _is_any_autocast_enabled, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
+from torch.nn.modules import module as global_hooks
 from torch.utils._device import DeviceContext
 
 from tiletune._arrays import torch_library
@@ -148,6 +149,21 @@ def past_default_device(function: Callable[..., Any], *arguments: Any) -> Any:
             if not is_watched():
                 return function(*arguments)
     return None
+
+
+def is_observed(child: Any) -> bool:
+    """Whether anything expects the child to be called."""
+    return bool(
+        child._forward_hooks
+        or child._forward_pre_hooks
+        or child._backward_hooks
+        or child._backward_pre_hooks
+        or global_hooks._global_forward_hooks
+        or global_hooks._global_forward_pre_hooks
+        or global_hooks._global_backward_hooks
+        or global_hooks._global_backward_pre_hooks
+        or "forward" in child.__dict__
+    )
 
 
 def find_layers(model: torch.nn.Module) -> tuple[dict[str, torch.nn.Module], dict[str, str]]:

@@ -65,6 +65,11 @@ def arguments_of(x: Any, weight: Weight, bias: Any, activation: str | None) -> _
     return _fused.Arguments(epilogue, x, weight.packed().T, {"bias": bias}, {"alpha": 1.0})
 
 
+def check_type(dtype: torch.dtype) -> None:
+    if dtype not in (torch.float16, torch.bfloat16):
+        raise BadInput(f"a quantised layer's input is {dtype}; convert it to float16 or bfloat16, or restore the model")
+
+
 def _multiply(tuner: Tuner, x: Any, weight: Weight, bias: Any, activation: str | None) -> torch.Tensor:
     x, bias = _usable(x), None if bias is None else _usable(bias)
     x_form, in_x = _library.admit("input", x)
@@ -82,6 +87,7 @@ def _multiply(tuner: Tuner, x: Any, weight: Weight, bias: Any, activation: str |
     key = x_form, bias_form, activation, scales.shape, codes.dtype, codes.device, *types
     call = tuner._calls.get(key)
     if call is None:
+        check_type(dtype)
         call = _fused.call_of(tuner, _library, arguments_of(x, weight, bias, activation))
         tuner._remember(key, call, call.kernel)
     (shape, strides, *_), kernel, workspace_bytes = call

@@ -12,7 +12,7 @@ from tiletune._native import BadInput
 from tiletune._packed import Packed
 from tiletune.torch import _activations, _experts, _layers, _operators, _rounded_weights
 from tiletune.torch._launch import is_watched
-from tiletune.torch._packed_linear import Weight
+from tiletune.torch._packed_linear import Weight, check_type
 from tiletune.torch._route import Route
 
 
@@ -22,7 +22,7 @@ class QuantisedExperts(_rounded_weights.Holder, _layers.Replacement):
         if is_grad_enabled() and any(each.requires_grad for each in tensors):
             raise BadInput("quantised experts have no gradient; call them under torch.no_grad(), or restore the model")
         if not _experts.has_its_activation(self, rounding.experts):
-            raise BadInput("the activation of quantised experts has changed; restore the model")
+            return super().forward(*tensors)  # type: ignore[misc]
         count, _, width = rounding.forms["gate_up_proj"].shape
         if not _experts.are_routed_tokens(*tensors, width):
             raise BadInput(f"experts take tokens x {width}, and for each token as many indices as weights")
@@ -56,6 +56,7 @@ def _run(rows: Any, ends: Any, shares: Any, *parts: Any) -> torch.Tensor:
     weights, (activation, route) = (Weight(*parts[:5]), Weight(*parts[5:10])), parts[10:]
     (*_, device), _ = torch_library().admit("hidden_states", rows)
     if device != HOST:
+        check_type(rows.dtype)
         gate_up, down = (by_expert(weight, len(ends)) for weight in weights)
         return _experts.multiply(rows, ends, shares, gate_up, down, activation, route)
     gate_ups, downs = (weight.dense(rows.dtype, rows.device).chunk(len(ends)) for weight in weights)

@@ -37,7 +37,7 @@ class Rounding(NamedTuple):
 
 
 class Holder:
-    """Beside a Replacement. Those parameters are None. Packing is no file format, so the `state_dict` has no buffer."""
+    """Beside a Replacement. Those parameters are gone. Packing is no file format, so the `state_dict` has no buffer."""
 
     _buffers: dict[str, Any]
     _parameters: dict[str, Any]
@@ -53,12 +53,14 @@ class Holder:
         return ", ".join(filter(None, [own, f"quantize={self._tiletune_routes.format!r}"]))
 
     def _tiletune_release(self) -> None:
+        others = {name: self._parameters.pop(name) for name in list(self._parameters)}  # A bias follows its weight.
         for name, form in self._tiletune_routes.forms.items():
             with torch.inference_mode(False):
                 weight = _stored(self, name, self._buffers[_LIKE].device)
                 self._parameters[name] = torch.nn.Parameter(weight, form.requires_grad)
             for buffer in buffer_names(name):
                 delattr(self, buffer)
+        self._parameters.update(others)
         delattr(self, _LIKE)
 
     def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
@@ -96,11 +98,11 @@ def round_weights(
     vars(twin).update(_buffers=dict(twin._buffers), _non_persistent_buffers_set=set())
     forms = {}
     for name, is_transposed in names.items():
-        original = twin._parameters[name]
+        original = twin._parameters.pop(name)
         weight = _rounded(format, original, is_transposed)
         forms[name] = Form(*weight[2:], tuple(original.shape), is_transposed, original.requires_grad)
         twin._buffers.update(zip(buffer_names(name), weight[:2], strict=True))
-        twin._buffers[_LIKE], twin._parameters[name] = original.detach().new_empty(0), None
+        twin._buffers[_LIKE] = original.detach().new_empty(0)
     _layers.replace(twin, replacement, Rounding(format, route, forms, experts))
 
 
@@ -108,8 +110,7 @@ def adopt(module: Any, twin: Any) -> None:
     """Gives a module the rounded weights of its stand-in."""
     rounding, forms = twin._tiletune_routes, {}
     for name, form in rounding.forms.items():
-        forms[name] = form._replace(requires_grad=module._parameters[name].requires_grad)
-        module._parameters[name] = None
+        forms[name] = form._replace(requires_grad=module._parameters.pop(name).requires_grad)
     for buffer in (_LIKE, *(each for name in forms for each in buffer_names(name))):
         module.register_buffer(buffer, twin._buffers[buffer], persistent=False)
     _layers.replace(module, type(twin).__bases__[0], rounding._replace(forms=forms))
