@@ -77,4 +77,9 @@ std::vector<ToolkitFolder> toolkit_folders(std::string_view cuda_12_wheel, const
   return folders;
 }
 
+std::string note_on_setting(const char* variable) {
+  const std::string value = environment_value(variable);
+  return value.empty() ? "" : " in " + value + ", the only place searched until " + variable + " is unset";
+}
+
 }  // namespace tiletune

@@ -44,4 +44,7 @@ std::vector<ToolkitFolder> toolkit_folders(std::string_view cuda_12_wheel);
 /// The same, unless the environment variable is set. Then it names the only folder, or the library's file.
 std::vector<ToolkitFolder> toolkit_folders(std::string_view cuda_12_wheel, const char* variable);
 
+/// For an error: where the variable has confined the search, or nothing if it is not set.
+std::string note_on_setting(const char* variable);
+
 }  // namespace tiletune

@@ -67,7 +67,7 @@ Target target_with_key(const std::string& key) {
   int architecture = 0, sm_count = 0, l2_mib = 0, bus_bits = 0;
   const int read = std::sscanf(key.c_str(), "sm%3d-%4dsm-%4dmb-%5dbit", &architecture, &sm_count, &l2_mib, &bus_bits);
   const auto malformed = [&] {
-    return bad_input("'" + key + "' is no device key; write one as `tiletune doctor` prints it, such as " +
+    return bad_input("'" + key + "' is no device key; write one as `tiletune doctor` prints it on that GPU, such as " +
                      preset("h100").key());
   };
   if (read != 4 || sm_count < 1 || l2_mib < 1 || bus_bits < 0) throw malformed();

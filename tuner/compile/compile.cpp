@@ -191,7 +191,8 @@ Compiled compile(const Source& source) {
   std::erase(compiled.log, '\0');
   if ((result == NVRTC_ERROR_INVALID_OPTION && is_ours) || result == NVRTC_ERROR_BUILTIN_OPERATION_FAILURE)
     throw failure("NVRTC " + nvrtc_version() + " cannot compile for " + source.architecture + " (" + compiled.reason() +
-                  "); it needs a complete installation, a GPU from sm_75 up, and version 12.9 or later for Blackwell");
+                  "); it needs a complete installation, a GPU from sm_75 up, and version 12.8 for Blackwell or 12.9 "
+                  "for sm_103 and sm_121");
   const auto logged = [&](const char* words) { return compiled.log.find(words) != std::string::npos; };
   if (result == NVRTC_ERROR_OUT_OF_MEMORY ||
       (result != NVRTC_SUCCESS && (logged("out of memory") || logged("Memory allocation failure")))) {

@@ -22,7 +22,8 @@ Error no_nvrtc(const std::string& too_old) {
   std::string message = takes_13 ? "NVRTC (libnvrtc.so.13, or .12 from 12.4) was not found"
                                  : "no NVRTC was found that this driver, for CUDA " + driver_cuda_version()->text() +
                                        ", can load (libnvrtc.so.12, from 12.4)";
-  message += too_old + "; install such a CUDA toolkit or `pip install nvidia-cuda-nvrtc" + (takes_13 ? "" : "-cu12");
+  message += note_on_setting("TILETUNE_NVRTC") + too_old +
+             "; install such a CUDA toolkit or `pip install nvidia-cuda-nvrtc" + (takes_13 ? "" : "-cu12");
   return failure(message + "`, and set TILETUNE_NVRTC to its folder");
 }
 

@@ -19,9 +19,10 @@ CublasLibraries open_cublas() {
   }
   const bool takes_13 = driver_can_load({13, 0});
   throw failure(fmt::format(
-      "cuBLAS (libcublas.so.{}) was not found, so GEMMs have no baseline; install such a CUDA toolkit or `pip install "
+      "cuBLAS (libcublas.so.{}) was not found{}, so GEMMs have no baseline; install such a CUDA toolkit or `pip "
+      "install "
       "nvidia-cublas{}`, and set TILETUNE_CUBLAS to its folder",
-      takes_13 ? "13 or .12" : "12, for this driver", takes_13 ? "" : "-cu12"));
+      takes_13 ? "13 or .12" : "12, for this driver", note_on_setting("TILETUNE_CUBLAS"), takes_13 ? "" : "-cu12"));
 }
 
 }  // namespace tiletune::measure

@@ -132,6 +132,8 @@ TEST(Pool, SaysWhatIsMissing) {
     return test::message_of(Error::Kind::failed, [] { compile_all(std::array{kernel_doing("")}); });
   };
   EXPECT_THAT(complaint("TILETUNE_NVRTC"), HasSubstr("pip install nvidia-cuda-nvrtc"));
+  EXPECT_THAT(complaint("TILETUNE_NVRTC"),
+              HasSubstr("/nothing, the only place searched until TILETUNE_NVRTC is unset"));
   EXPECT_THAT(complaint("TILETUNE_WORKER"), HasSubstr("set TILETUNE_WORKER"));
 }
 

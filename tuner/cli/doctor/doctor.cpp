@@ -118,7 +118,7 @@ void declare_doctor(Command& command) {
   auto& device = command.make<std::optional<std::uint64_t>>();
   command.option("--device", "N", device, "The GPU to run the samples on. Default: 0");
   command.on_run([&device](const Common& common) {
-    if (device && !common.target.empty()) throw bad_input("--target stands in for a GPU; leave out it or --device");
+    if (device && !common.target.empty()) throw bad_input("--target stands in for a GPU; give either it or --device");
     const Diagnosis diagnosis = diagnose(device.value_or(0), common);
     print(common.json ? json_text(diagnosis_json(diagnosis)) : diagnosis_text(diagnosis));
     return diagnosis.is_sound() ? Exit::done : Exit::failed;
