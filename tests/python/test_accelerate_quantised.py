@@ -318,3 +318,11 @@ def test_subnormal_results_pass_the_check(torch, quantise, mixture):
     for weight in model.experts.parameters():
         weight.normal_(0, 0.002)
     assert quantise(model, dtype=torch.float16)[2].quantised
+
+
+def test_an_earlier_hook_on_the_activation_does_not_run_in_the_check(quantise, mixture, count):
+    model, heard = mixture(), []
+    with model.experts.act_fn.register_forward_hook(lambda *_: heard.append(1)):
+        model, plain, report = quantise(model)
+        assert report.quantised and not heard
+    assert count(model, plain) == 2

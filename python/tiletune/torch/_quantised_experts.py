@@ -40,9 +40,15 @@ class QuantisedExperts(_rounded_weights.Holder, _layers.Replacement):
         return _rounded_weights.dense(self, "down_proj")
 
 
-def quantise(twin: Any, format: str, experts: _experts.Experts, route: Route) -> None:
-    decided, names = _experts.decided_for(experts, route, True), dict.fromkeys(_experts.WEIGHTS, False)
-    _rounded_weights.round_weights(twin, QuantisedExperts, format, route, names, decided)
+def quantise(twin: _experts.Experts, format: str, route: Route) -> None:
+    _rounded_weights.round_weights(twin.module, QuantisedExperts, format, route, dict.fromkeys(_experts.WEIGHTS, False))
+    note_activation(twin)
+
+
+def note_activation(experts: _experts.Experts) -> None:
+    """The kernels run while the module has this one. A stand-in's is another object, which has no hooks."""
+    rounding = experts.module._tiletune_routes
+    experts.module._tiletune_routes = rounding._replace(experts=_experts.decided_for(experts, rounding.route, True))
 
 
 def by_expert(weight: Weight, count: int) -> Packed:

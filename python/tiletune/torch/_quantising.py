@@ -224,8 +224,7 @@ class QuantisedExpertsContest(QuantisedContest, ExpertsContest):
     def _stand_in(self, layer: Any, route: Route | None) -> Any:
         twin = ExpertsContest._stand_in(self, layer.experts, None)
         if route is not None:
-            vars(twin)["_modules"] = layer.experts.module._modules  # It keeps the very activation that it checks for.
-            _quantised_experts.quantise(twin, layer.format, layer.experts, route)
+            _quantised_experts.quantise(layer.experts._replace(module=twin), layer.format, route)
         return _Mixture(twin)
 
     def tune(self, mode: Mode) -> None:
@@ -254,6 +253,8 @@ def install(units: dict[str, Unit], rounded: dict[str, Rounded]) -> dict[str, Qu
     for unit in units.values():
         if unit.block and unit.layers.keys() <= rounded.keys():
             _blocks.set_steps(unit.block.module, unit.block.steps)
+        if unit.experts and unit.layers.keys() <= rounded.keys():
+            _quantised_experts.note_activation(unit.experts)
 
     gc.collect()
     for name, record in records.items():

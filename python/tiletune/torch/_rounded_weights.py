@@ -91,9 +91,7 @@ def _rounded(format: str, values: torch.Tensor, is_transposed: bool) -> Weight:
     return Weight.of(pack(format, weight=values.t() if is_transposed else values.flatten(0, -2)))
 
 
-def round_weights(
-    twin: Any, replacement: type, format: str, route: Route, names: dict[str, bool], experts: Any = None
-) -> None:
+def round_weights(twin: Any, replacement: type, format: str, route: Route, names: dict[str, bool]) -> None:
     """Of a stand-in. `names` says of each weight whether it is stored k x n."""
     vars(twin).update(_buffers=dict(twin._buffers), _non_persistent_buffers_set=set())
     forms = {}
@@ -103,7 +101,7 @@ def round_weights(
         forms[name] = Form(*weight[2:], tuple(original.shape), is_transposed, original.requires_grad)
         twin._buffers.update(zip(buffer_names(name), weight[:2], strict=True))
         twin._buffers[_LIKE] = original.detach().new_empty(0)
-    _layers.replace(twin, replacement, Rounding(format, route, forms, experts))
+    _layers.replace(twin, replacement, Rounding(format, route, forms))
 
 
 def adopt(module: Any, twin: Any) -> None:
