@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 #include "db/schema.hpp"
 #include "db/upkeep.hpp"
@@ -129,6 +131,21 @@ Entry entry_of(std::string_view line_text) {
           .winner = winner_of(line)};
 }
 
+/// For each problem and device, whether its winner is measured.
+std::map<std::pair<std::string, std::string>, bool> origins_in(std::string_view text) {
+  std::map<std::pair<std::string, std::string>, bool> origins;
+  std::istringstream lines{std::string(text)};
+  for (std::string line; std::getline(lines, line);) {
+    try {
+      const Entry entry = entry_of(line);
+      origins[{entry.problem.key, entry.device.key}] |= entry.winner->measured();
+    } catch (const Error&) {
+      continue;  // Such as the marks of a merge conflict, which an export mends.
+    }
+  }
+  return origins;
+}
+
 }  // namespace
 
 std::string winners_text(std::span<const Entry> entries) {
@@ -144,6 +161,14 @@ std::string winners_text(std::span<const Entry> entries) {
 
 bool holds_winners_text(std::string_view text) {
   return text.starts_with(R"({"key":)") || text.find("\n{\"key\":") != std::string_view::npos;
+}
+
+std::size_t winners_lost(std::string_view older, std::string_view newer) {
+  const auto kept = origins_in(newer);
+  return std::ranges::count_if(origins_in(older), [&](const auto& old) {
+    const auto found = kept.find(old.first);
+    return found == kept.end() || (old.second && !found->second);
+  });
 }
 
 std::vector<Entry> read_winners_text(const std::filesystem::path& path) {

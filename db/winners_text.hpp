@@ -16,6 +16,9 @@ std::string winners_text(std::span<const Entry> entries);
 /// Whether any line starts as those of such a file do.
 bool holds_winners_text(std::string_view text);
 
+/// How many winners of the text `older` have none in `newer`, or only a prediction for their measurement.
+std::size_t winners_lost(std::string_view older, std::string_view newer);
+
 /// Reads such a file. Throws bad_input with the file and line.
 std::vector<Entry> read_winners_text(const std::filesystem::path& path);
 

@@ -52,6 +52,25 @@ TEST_F(Files, NothingNeverReplacesSomething) {
   EXPECT_EQ(output("db export -o new.jsonl --only haet"), "Wrote new.jsonl, with 0 winners.\n");
 }
 
+TEST_F(Files, AnEarlierOutputIsReplacedUnderAnyName) {
+  const std::array commands{"report -o a", "db export -o b", "db export --format json -o c",
+                            "db export --format csv -o d", "db export --format t4 -o e"};
+  for (const char* command : commands) output(command);
+  store_measured(folder / "t.db", "heat", 4096, 3);
+  for (const char* command : commands) EXPECT_EQ(shell(std::string("tiletune ") + command).status, 0) << command;
+  EXPECT_THAT(read("d"), HasSubstr(",ok,0.003\n"));
+}
+
+TEST_F(Files, AnExportSaysHowManyWinnersItDrops) {
+  store_measured(folder / "other.db", "long", 65536, 5);
+  output("db export -o winners.jsonl");
+  EXPECT_THAT(shell("tiletune db export -o winners.jsonl --db other.db").err, HasSubstr("loses 1 winner;"));
+  output("db import winners.jsonl");
+  EXPECT_EQ(shell("tiletune db export -o winners.jsonl").err, "");
+  ASSERT_EQ(shell("sed 's/\"measured\"/\"predicted\"/' winners.jsonl >guesses.jsonl").status, 0);
+  EXPECT_THAT(shell("tiletune db export -o winners.jsonl --db guesses.jsonl").err, HasSubstr("loses 2 winners;"));
+}
+
 TEST_F(Files, AReplacedFileKeepsItsModeAndItsLink) {
   output("db export -o space.csv");
   write("winners.jsonl", "old");

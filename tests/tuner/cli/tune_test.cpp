@@ -151,13 +151,15 @@ TEST_F(CommandLine, ReplacesNoSourceCodeAndNoReadOnlyFile) {
   const std::string mine = R"(// "ConfigurationSpace": mine)";
   write("s.toml", "[[stencil]]\nshape = [8]\nweights = [1, 2, 1]");
   output("tune s.toml --target h100");
-  for (const char* name : {"k.cu", "t1.json", "own/s.cpp", "locked.html"}) write(name, mine);
+  for (const char* name : {"k.cu", "p.f90", "Makefile", "t1.json", "own/s.cpp", "locked.html"}) write(name, mine);
   std::filesystem::permissions(folder / "locked.html", std::filesystem::perms::owner_read);
-  expect_refusal("report -o k.cu", 2, "is source code");
+  for (const std::string command : {"report -o k.cu", "db export -o p.f90", "db export -o Makefile"})
+    expect_refusal(command, 2, "is no earlier output");
   expect_refusal("db export -o t1.json", 2, "may be a workload");
   expect_refusal("report -o locked.html", 2, "is read-only");
   EXPECT_EQ(shell("tiletune export s.toml -o own").status, 2);
-  for (const char* name : {"k.cu", "t1.json", "own/s.cpp", "locked.html"}) EXPECT_EQ(read(name), mine);
+  for (const char* name : {"k.cu", "p.f90", "Makefile", "t1.json", "own/s.cpp", "locked.html"})
+    EXPECT_EQ(read(name), mine);
   output("export s.toml -o generated");
   output("export s.toml -o generated --alignment 4");
 }

@@ -39,19 +39,22 @@ bool is_journal(const std::string& path) {
   return path.ends_with(ending) && holds_database(path.substr(0, path.size() - ending.size()));
 }
 
+bool is_recorded_space(std::string_view start) {
+  return start.substr(0, start.find_first_of("\r\n")).ends_with("status,time_ms");
+}
+
 /// A workload with a mistake in it is still somebody's work, so a name that workloads have is enough.
 bool has_workload_name(const std::filesystem::path& path, std::string_view start) {
   const std::string extension = lower_case(path.extension().string());
-  const bool is_recorded_space = start.substr(0, start.find_first_of("\r\n")).ends_with("status,time_ms");
   const bool is_t1 = start.find("\"ConfigurationSpace\"") != std::string_view::npos && extension == ".json";
-  return is_t1 || extension == ".toml" || ((extension == ".csv" || extension == ".tsv") && !is_recorded_space);
+  return is_t1 || extension == ".toml" || ((extension == ".csv" || extension == ".tsv") && !is_recorded_space(start));
 }
 
-/// Generated sources all start with the same line.
-bool is_somebodys_source(const std::filesystem::path& path, std::string_view start, std::string_view replacement) {
-  constexpr std::array extensions{".cu", ".cuh", ".hip", ".c", ".cc", ".cpp", ".h", ".hpp", ".py"};
-  return std::ranges::count(extensions, lower_case(path.extension().string())) > 0 &&
-         !start.starts_with(replacement.substr(0, std::max<std::size_t>(replacement.find('\n'), 1)));
+/// It has the name of an output, or starts as one does. A Make rule starts with its target.
+bool may_be_earlier_output(const std::filesystem::path& path, std::string_view start, std::string_view replacement) {
+  constexpr std::array extensions{".json", ".jsonl", ".html", ".htm", ".d"};
+  return std::ranges::count(extensions, lower_case(path.extension().string())) > 0 || is_recorded_space(start) ||
+         start.starts_with(replacement.substr(0, std::max<std::size_t>(replacement.find_first_of(":\n"), 1)));
 }
 
 bool reads_as_workload(std::string_view bytes) {
@@ -89,8 +92,8 @@ void refuse_if_harmful(const Output& output, const Common& common, const std::se
   if (!holds_winners && (has_workload_name(file, start) || has_workload_name(output.path, start))) {
     refuse("may be a workload; choose another file to write, or remove it first");
   }
-  if (is_somebodys_source(file, start, output.bytes)) {
-    refuse("is source code that this command did not write; choose another place, or remove it first");
+  if (!holds_winners && !may_be_earlier_output(file, start, output.bytes)) {
+    refuse("is no earlier output of this command; choose another place, or remove it first");
   }
   if ((std::filesystem::status(file, error).permissions() & std::filesystem::perms::owner_write) ==
       std::filesystem::perms::none) {
@@ -102,8 +105,9 @@ void refuse_if_harmful(const Output& output, const Common& common, const std::se
   if (holds_winners && !db::holds_winners_text(output.bytes)) {
     refuse("holds winners, which only other winners replace; choose another file to write");
   }
-  if (holds_winners && std::ranges::count(start, '\n') > std::ranges::count(output.bytes, '\n')) {
-    note(fmt::format("warning: {} held more winners than now replace them", output.path.string()));
+  if (const std::size_t lost = holds_winners ? db::winners_lost(start, output.bytes) : 0; lost > 0) {
+    note(fmt::format("warning: {} loses {}; to keep a file's winners, `tiletune db import` it before you export",
+                     output.path.string(), count_of(lost, "winner")));
   }
 }
 
