@@ -49,6 +49,12 @@ bool is_summary_word(std::string_view cell) {
   return std::ranges::count(words, canonical_key(cell)) > 0;
 }
 
+/// Such as #REF!, which is no comment.
+bool is_formula_error(std::string_view cell) {
+  return cell == "#N/A" || (cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?')) &&
+                            cell.find_first_of(" abcdefghijklmnopqrstuvwxyz") == std::string_view::npos);
+}
+
 /// A formula over a column of words gives an error such as #DIV/0!.
 bool is_blank(const std::string& cell) { return cell.empty() || cell.starts_with('#'); }
 
@@ -204,7 +210,9 @@ std::string plain_number(const Value& cell, char delimiter) {
 }
 
 bool is_comment(const Row& row, const Header& header) {
-  return row.cells.front().starts_with('#') && (header.keys.front() != "name" || row.cells.size() == 1);
+  const std::string& first = row.cells.front();
+  return first.starts_with('#') &&
+         (row.cells.size() == 1 || (header.keys.front() != "name" && !is_formula_error(first)));
 }
 
 Value table_of(const Row& row, const Header& header) {

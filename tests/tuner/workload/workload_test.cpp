@@ -297,6 +297,14 @@ TEST(Csv, WarnsOfANumberThatItsCommaMayHaveSplit) {
                           "gemm 1x24x64 f32 rrr batch=64"));
 }
 
+TEST(Csv, TakesNoSpreadsheetErrorForAComment) {
+  for (const std::string cell : {"#REF!", "#N/A", "#NAME?", "#DIV/0!"}) {
+    EXPECT_THAT(test::message_of(Error::Kind::bad_input, [&] { csv("m,n,k\n" + cell + ",2,3\n4,5,6"); }),
+                AllOf(StartsWith("w.csv:2:"), HasSubstr(cell)));
+  }
+  EXPECT_EQ(csv("m,n,k\n#1,2,3\n# too slow!,2,3\n4,5,6"), csv("m,n,k\n4,5,6"));
+}
+
 TEST(Csv, PassesOverASpreadsheetsTotals) {
   const std::string named = "name,m,n,k,type\na,1000,16,8,f16\nb,24,17,8,f64\n";
   for (const char* totals : {"Total,1024,33,16,", "SUM:,\"1,024\",33,16", "Grand total,,,16\nAverage,512,16.5,8",
