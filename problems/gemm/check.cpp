@@ -52,7 +52,8 @@ bool is_gated(Activation activation) { return activation == Activation::swiglu |
 
 void check_gating(const Gemm& gemm) {
   if (gemm.epilogue && (gemm.add_c || gemm.bias || gemm.activation != Activation::none))
-    throw bad_input("add_c, bias and activation stand for an epilogue; remove them, and write their terms in yours");
+    throw bad_input(
+        "add_c (or beta), bias and activation stand for an epilogue; remove them, and write their terms in yours");
   if (gemm.gated == Gated::none) return;
   if (!gemm.epilogue && !is_gated(gemm.activation))
     throw bad_input(
@@ -216,7 +217,7 @@ void check_tables(const Gemm& gemm, const Epilogue& epilogue) {
     require_known("params", name, std::span(epilogue.params), "param of the epilogue");
     // A call's own member for it starts as 1, and so could not say 1.
     if (name == "alpha" || name == "beta")
-      throw bad_input(name + " is 1 unless a call gives it; remove it from params");
+      throw bad_input(name + " is 1 unless a call gives it; remove it from params, or give the param another name");
   }
   for (const auto& [name, range] : gemm.inputs) {
     require_known("inputs", name, others, "array of the epilogue");

@@ -1,6 +1,6 @@
 #include "problems/gemm/epilogue.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 
@@ -131,7 +131,7 @@ class EpilogueReader {
       text_.fail(place, "an epilogue sees only its own element; write [m], [n] or [m,n], or with experts [e,n]");
     const auto subscript = static_cast<Subscript>(found - subscript_texts.begin());
     if (subscript == Subscript::e_n && gemm_.experts == 0)
-      text_.fail(place, "[e,n] has a row for each expert, but there are none; write [n], or give the product groups");
+      text_.fail(place, "[e,n] has a row for each expert, but there are none; write [n], or set experts");
     parser_.canonical += written;
     return subscript;
   }
@@ -307,6 +307,25 @@ Epilogue with_scales(Epilogue epilogue, const Gemm& gemm) {
 }
 
 }  // namespace
+
+std::string describe(const Epilogue& epilogue) {
+  std::string text = "epilogue: " + epilogue.canonical + "\n";
+  const auto add_line = [&](const char* heading, const std::vector<std::string>& items) {
+    if (!items.empty()) text += fmt::format("{}: {}\n", heading, fmt::join(items, ", "));
+  };
+  std::vector<std::string> inputs, outputs, params(epilogue.params.size());
+  for (const EpilogueArray& array : epilogue.arrays) {
+    if (array.is_scale) continue;
+    (array.is_output ? outputs : inputs)
+        .push_back(fmt::format("{}{} ({})", array.name, subscript_texts[static_cast<int>(array.subscript)],
+                               label(array.type)));
+  }
+  std::ranges::transform(epilogue.params, params.begin(), &Scalar::name);
+  add_line("inputs", inputs);
+  add_line("outputs", outputs);
+  add_line("params", params);
+  return text;
+}
 
 Epilogue epilogue_of(const Gemm& gemm) {
   if (gemm.epilogue && gemm.epilogue->size() > max_epilogue_bytes) {

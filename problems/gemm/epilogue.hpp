@@ -68,4 +68,7 @@ std::optional<T> value_named(std::string_view name, const std::vector<std::pair<
 /// for. Throws bad_input.
 Epilogue epilogue_of(const Gemm& gemm);
 
+/// Lines that say what each name was taken for.
+std::string describe(const Epilogue& epilogue);
+
 }  // namespace tiletune::gemm

@@ -214,7 +214,7 @@ Problem problem_of(const Checked& whole) {
                            (is_aligned ? "" : " unaligned") + epilogue,
           .sizes = {gemm.m.max, gemm.n.max, gemm.k, whole.b.count},
           .summary = form + " " + shape + sizes + meaning + (gemm.epilogue ? " epilogue" : ""),
-          .description = gemm.epilogue ? "epilogue: " + whole.epilogue->canonical + "\n" : "",
+          .description = gemm.epilogue ? describe(*whole.epilogue) : "",
           .advice = advice_for(p),
           .signature = std::move(signature),
           .flops = flops,

@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeVar
 
 from tiletune import _epilogue, _fused
 from tiletune._arguments import mistake, number
-from tiletune._arrays import library_of, uncompiled
+from tiletune._arrays import is_array, library_of, uncompiled
 from tiletune._gemm import Activation, Math, checked_beta, find_kernel, run
 from tiletune._library import Array
 from tiletune._native import BadInput, Kernel
@@ -211,6 +211,8 @@ class Matmul:
             if name in inputs:
                 arrays[name] = value
             elif name in epilogue.params:
+                if is_array(value) and any(size != 1 for size in value.shape):
+                    raise BadInput(f"{name} is a param; pass a number, or write {name}[m,n] or {name}[n] for an array")
                 params[name] = number(name, value)
             elif name in epilogue.outputs:
                 raise BadInput(

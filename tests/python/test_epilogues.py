@@ -147,7 +147,7 @@ def test_mistakes_in_a_call(torch, device, numbers):
         (lambda: fused(x, x, r=x, s=1, t=2), "no array or param 't'; it has r, s"),
         (lambda: fused(x, x, r=x, s=1, p=x), "p is an output"),
         (lambda: fused(x, x, r=None, s=1), "r is a NoneType"),
-        (lambda: fused(x, x, r=x, s=x), "s is"),
+        (lambda: fused(x, x, r=x, s=x), "s is a param; pass a number, or write s"),
         (lambda: fused(x, x, r=x[0], s=1), r"r has shape \(4,\)"),
         (lambda: fused(x, x, r=x[:1], s=1), r"r has shape \(1, 4\)"),
         (lambda: fused(x, x, r=x.T, s=1), "one of r and the result"),

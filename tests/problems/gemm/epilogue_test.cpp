@@ -97,6 +97,12 @@ TEST(Epilogue, GivesTheCallItsOperandsAndParams) {
   EXPECT_EQ(signature.operands[2].may_equal, 3);
 }
 
+TEST(Epilogue, IsDescribedWithWhatEachNameWasTakenFor) {
+  EXPECT_EQ(fused({.epilogue = "p.out = acc + bias[n]; d.out = p.out + residual"}).description,
+            "epilogue: p.out = acc + bias[n]; d.out = p.out + residual\ninputs: bias[n] (f32)\n"
+            "outputs: d[m,n] (f32), p[m,n] (f32)\nparams: residual\n");
+}
+
 TEST(Epilogue, KeysFollowTheMeaningAndNotTheSpelling) {
   const std::string key = fused({.epilogue = "d.out = s*acc + r[m,n]"}).key;
   EXPECT_EQ(key, "gemm 6x8x4 f32 rrr epilogue: d.out = s*acc + r[m,n]");

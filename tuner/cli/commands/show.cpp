@@ -68,12 +68,10 @@ std::string problem_text(const engine::Job& job, const std::optional<Target>& ta
   const Problem& problem = job.problem;
   std::string text = fmt::format("{}\n  key: {}\n", title_of(job), printable(problem.key));
   if (job.calls > 0) text += fmt::format("  {} in the log\n", count_of(job.calls, "call"));
-  if (!problem.description.empty()) {
-    std::istringstream lines(problem.description);
-    for (std::string line; std::getline(lines, line);) text += "  " + line + "\n";
-  } else {
+  std::istringstream lines(problem.description);
+  for (std::string line; std::getline(lines, line);) text += "  " + line + "\n";
+  if (problem.flops > 0)
     text += fmt::format("  {:.4g} GFLOP over at least {}\n", problem.flops * 1e-9, bytes_text(problem.least_bytes));
-  }
   for (const std::string& line : obstacles_of(problem, target)) text += "  " + line + "\n";
   if (target) {
     for (const FamilySpace& space : spaces_of(problem, *target)) text += space_text(space);
