@@ -79,6 +79,10 @@ def decoder(model: Any, batch: int, is_compiled: bool) -> Callable[[], object]:
 
 def race_decoders(models: Sequence[Any], batch: int, is_compiled: bool) -> None:
     torch.compiler.reset()
+    if not is_compiled:  # Attention builds a plan for each new length, which would cost only the first model to meet it.
+        rehearse = decoder(models[1], batch, is_compiled)
+        for _ in range(WARM_UPS + ROUNDS * STEPS_IN_A_ROUND):
+            rehearse()
     title = f"decoding, batch {batch}, {'reduce-overhead' if is_compiled else 'eager'}"
     race(title, [decoder(model, batch, is_compiled) for model in models], STEPS_IN_A_ROUND)
 
