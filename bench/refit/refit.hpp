@@ -8,6 +8,7 @@
 
 #include "kernel_templates/family.hpp"
 #include "support/error.hpp"
+#include "tuner/engine/kernel_choice.hpp"
 #include "tuner/measure/target_json.hpp"
 
 namespace tiletune::refit {
@@ -29,7 +30,9 @@ inline std::vector<Sample> samples_of(const nlohmann::json& exported) {
     for (const FamilyEntry& listed : families()) {
       const std::shared_ptr<const Family> family = listed.bind(problem, target);
       for (const auto& trial : entry.at("trials")) {
-        if (!family || trial.at("template_hash") != listed.template_hash() || trial.at("time_us").is_null()) continue;
+        const db::Variant variant{.template_hash = trial.at("template_hash").get<std::string>()};
+        if (!family || engine::template_of(variant) != listed.template_hash() || trial.at("time_us").is_null())
+          continue;
         samples.push_back({family, family->space().parse(trial.at("config").get<std::string>()),
                            trial.at("time_us").get<double>() / std::max<std::int64_t>(problem.signature.steps, 1)});
       }

@@ -1,1 +1,1 @@
-tiletune_test(refit LINKS tiletune_measure Eigen3::Eigen)
+tiletune_test(refit LINKS tiletune_engine tiletune_measure Eigen3::Eigen)

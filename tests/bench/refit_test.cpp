@@ -9,6 +9,7 @@
 #include "problems/stencil/kind.hpp"
 #include "tiletune/error.hpp"
 #include "tiletune/stencil.hpp"
+#include "tuner/engine/kernel_choice.hpp"
 #include "tuner/measure/target_json.hpp"
 
 namespace tiletune::refit {
@@ -29,7 +30,7 @@ nlohmann::json trials_as_estimated() {
   nlohmann::json trials = {{{"template_hash", entry.template_hash()}, {"config", ""}, {"time_us", nullptr}},
                            {{"template_hash", "older"}, {"config", ""}, {"time_us", 1}}};
   for (const search::Config& config : family->space().configs(40)) {
-    trials.push_back({{"template_hash", entry.template_hash()},
+    trials.push_back({{"template_hash", engine::kernel_choice(entry, *family, config).variant("").template_hash},
                       {"config", family->space().text(config)},
                       {"time_us", 100 * family->estimate(config).time_us}});
   }
