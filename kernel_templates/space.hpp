@@ -57,16 +57,15 @@ class Space {
   template <class T>
   void fix(const std::string& name, T Geometry::* member, const std::type_identity_t<T>& value) {
     members_->fixed.*member = value;
-    fixed_source_ += assignment(name, value);
+    fixed_sources_.push_back([name, member](const Geometry& g) { return assignment(name, g.*member); });
   }
 
   /// Declares an axis that changes the code. An enum needs an overload `label(T)` that gives the enumerator's name.
   template <class T>
   TunableOptions<T> tunable(const std::string& name, T Geometry::* member, const Values<T>& values,
                             const std::string& help) {
-    const TunableOptions<T> added = add({.name = name, .meaning = help}, member, values);
-    std::ranges::transform(values, sources_.back().begin(), [&](T value) { return assignment(name, value); });
-    return added;
+    tunable_sources_.push_back([name, member](const Geometry& g) { return assignment(name, g.*member); });
+    return add({.name = name, .meaning = help}, member, values);
   }
 
   /// Declares an axis that changes only the Plan, so all its values share a binary. The kernel must not read it.
@@ -84,12 +83,16 @@ class Space {
   void prune(std::string reason, Predicate holds) { axes_.prune(std::move(reason), on_configs(std::move(holds))); }
 
   [[nodiscard]] const search::Space& axes() const { return axes_; }
-  [[nodiscard]] Geometry geometry(const search::Config& config) const { return members_->at(config, sources_.size()); }
+  [[nodiscard]] Geometry geometry(const search::Config& config) const {
+    return members_->at(config, axes_.axes().size());
+  }
 
   /// Statements that give a `Geometry g` the members that are compiled in.
   [[nodiscard]] std::string assignments(const search::Config& config) const {
-    std::string text = fixed_source_;
-    for (std::size_t axis = 0; axis < sources_.size(); ++axis) text += sources_[axis][config.index[axis]];
+    const Geometry g = geometry(config);
+    std::string text;
+    for (const auto& source : fixed_sources_) text += source(g);
+    for (const auto& source : tunable_sources_) text += source(g);
     return text;
   }
 
@@ -107,6 +110,8 @@ class Space {
 
   template <class T>
   TunableOptions<T> add(search::Axis axis, T Geometry::* member, const std::vector<T>& values) {
+    axis.values.reserve(values.size());
+    axis.labels.reserve(values.size());
     for (const T value : values) {
       axis.values.push_back(static_cast<int>(value));
       if constexpr (std::is_enum_v<T>) {
@@ -117,14 +122,12 @@ class Space {
     }
     axes_.add(std::move(axis));
     members_->setters.push_back([member, values](Geometry& g, std::size_t index) { g.*member = values[index]; });
-    sources_.emplace_back(values.size());
     return TunableOptions<T>(axes_.last_axis());
   }
 
   [[nodiscard]] search::Space::Predicate on_configs(Predicate holds) const {
-    return [members = members_.get(), axes = sources_.size(), holds = std::move(holds)](const search::Config& config) {
-      return holds(members->at(config, axes));
-    };
+    return [members = members_.get(), axes = axes_.axes().size(),
+            holds = std::move(holds)](const search::Config& config) { return holds(members->at(config, axes)); };
   }
 
   template <class T>
@@ -139,8 +142,8 @@ class Space {
   }
 
   std::unique_ptr<Members> members_ = std::make_unique<Members>();  ///< Constraints point to it, so it never moves.
-  std::string fixed_source_;
-  std::vector<std::vector<std::string>> sources_;  ///< For each value of each axis, its statement.
+  /// Each gives a member's statement. Most spaces are only estimated, and never need one.
+  std::vector<std::function<std::string(const Geometry&)>> fixed_sources_, tunable_sources_;
   search::Space axes_;
 };
 

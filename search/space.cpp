@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bitset>
 #include <limits>
-#include <set>
 
 #include "search/random.hpp"
 #include "support/error.hpp"
@@ -25,7 +24,9 @@ std::size_t Space::add(Axis axis) {
   if (axes_.size() == Config::max_axes) refuse("is one too many; a space has at most 32");
   if (axis.values.empty() || axis.values.size() != axis.labels.size()) refuse("needs values, and a label for each");
   if (axis.values.size() > std::numeric_limits<std::uint16_t>::max()) refuse("has over 65,535 values; give it fewer");
-  if (std::set(axis.labels.begin(), axis.labels.end()).size() != axis.labels.size()) refuse("lists a value twice");
+  std::vector<std::string_view> labels(axis.labels.begin(), axis.labels.end());
+  std::ranges::sort(labels);
+  if (std::ranges::adjacent_find(labels) != labels.end()) refuse("lists a value twice");
   if (std::ranges::find(axes_, axis.name, &Axis::name) != axes_.end()) refuse("is declared twice; rename one");
   axes_.push_back(std::move(axis));
   constraints_.emplace_back();

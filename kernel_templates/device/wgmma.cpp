@@ -11,9 +11,9 @@ std::string wgmma_source(WgmmaOperand a, WgmmaOperand b, int columns, bool a_in_
   const bool is_whole = facts_of(b.type).is_whole();
   std::string registers, operands;
   for (int i = 0; i < count; ++i) {
-    const char* comma = i == 0 ? "" : ", ";
-    registers += fmt::format("{}%{}", comma, i);
-    operands += fmt::format(R"({}"+{}"(acc[{}]))", comma, is_whole ? 'r' : 'f', i);
+    const std::string comma = i == 0 ? "" : ", ", number = std::to_string(i);
+    registers.append(comma).append("%").append(number);
+    operands.append(comma).append(is_whole ? R"("+r"(acc[)" : R"("+f"(acc[)").append(number).append("])");
   }
   std::string options = is_whole ? "" : ", 1, 1";  // the operands' signs
   if (size_of(b.type) == 2 && !a_in_registers) options += fmt::format(", {:d}", !a.k_major);

@@ -67,8 +67,9 @@ void add_stages(Space<Geometry>& s, const Planner& planner, Query<std::int64_t, 
   });
   s.prune("the stages are the most of use that fill an SM, a half or a quarter", [=, &planner](Geometry g) {
     const auto depth = std::ranges::find(depths, g.stages);
-    if (depth != depths.begin() && *(depth - 1) >= stages_used(planner, g)) return false;
-    if (depth + 1 == depths.end() || g.stages >= stages_used(planner, g)) return true;
+    const std::int64_t used = stages_used(planner, g);
+    if (depth != depths.begin() && *(depth - 1) >= used) return false;
+    if (depth + 1 == depths.end() || g.stages >= used) return true;
     const int sharing = blocks_sharing_sm(planner.target(), g);
     g.stages = *(depth + 1);
     if (g.shared_bytes() + planner.group_table_bytes() > planner.target().shared_bytes_per_block) return true;
