@@ -79,9 +79,8 @@ def decoder(model: Any, batch: int, is_compiled: bool) -> Callable[[], object]:
 
 def race_decoders(models: Sequence[Any], batch: int, is_compiled: bool) -> None:
     torch.compiler.reset()
-    if (
-        not is_compiled
-    ):  # Attention builds a plan for each new length, which would cost only the first model to meet it.
+    if not is_compiled:
+        # Attention builds a plan for each new length, which would cost only the first model to meet it.
         rehearse = decoder(models[1], batch, is_compiled)
         for _ in range(WARM_UPS + ROUNDS * STEPS_IN_A_ROUND):
             rehearse()

@@ -16,8 +16,8 @@ struct Output {
   bool has_results = true;  ///< False for the mere frame of a file, such as `[]`.
 };
 
-/// Throws bad_input, and writes none of them, if one would replace a database, a workload or one of `inputs`, replace
-/// winners with something else, or replace something with no results.
+/// Throws bad_input, and writes none of them, if one would replace a database, a workload, one of `inputs` or a file
+/// that is no earlier output, replace winners with something else, or replace something with no results.
 void write_outputs(const std::vector<Output>& outputs, const Common& common,
                    const std::set<std::filesystem::path>& inputs = {});
 
