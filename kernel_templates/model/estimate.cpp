@@ -108,7 +108,12 @@ Estimate predict(const Target& target, const Demand& demand) {
   const Limit full = full_waves > 0 ? wave(resident) : Limit{}, last = last_blocks > 0 ? wave(last_blocks) : Limit{};
   // Nothing hides the start of the first wave, nor the end of the last.
   const double first_together = std::ceil(std::min(blocks, resident) / sms);
-  const double busy_us = full_waves * full.time_us + last.time_us + demand.block_latency_us * (1 - 1 / first_together);
+  double busy_us = full_waves * full.time_us + last.time_us + demand.block_latency_us * (1 - 1 / first_together);
+  if (demand.slow_share > 0) {  // The SM that gets most of them ends last.
+    const Limit usual{(full_waves > 0 ? full : last).time_us - demand.block_latency_us / first_together};
+    busy_us += std::ceil(estimate.waves * demand.slow_share) *
+               (combined({usual, {demand.slow_block_us}}).time_us - usual.time_us);
+  }
   const double starts_us = blocks * demand.block_start_us;
   estimate.bound = std::max(demand.extra_us, starts_us) > busy_us ? "launch" : full_waves > 0 ? full.name : last.name;
   estimate.time_us = (std::max(busy_us, starts_us) + demand.extra_us) / demand.steps;

@@ -51,6 +51,9 @@ struct Demand {
   double extra_us = 0;          ///< Launch overhead, and other launches of the same pass.
   int steps = 1;                ///< Time steps that the launch advances.
 
+  /// A share of the blocks that take at least so long, whatever the others do.
+  double slow_share = 0, slow_block_us = 0;
+
   /// For `explain`; their cost is already in the amounts above.
   double load_conflict_ways = 1, store_conflict_ways = 1, sector_use = 1;
 };

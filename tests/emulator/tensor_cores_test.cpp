@@ -46,6 +46,15 @@ TEST(EmulatedWgmma, ClustersSplitK) {
                     "swap_ab=1 tile_m=16 tile_n=256 consumers=cooperative cluster_k=2 cluster_n=2"));
 }
 
+TEST(EmulatedWgmma, LastTilesMoveBackIntoD) {
+  for (const Layout layout : {rcr, crr}) {
+    EXPECT_TRUE(check("gemm/wgmma", in(Type::bf16, {.m = 131, .n = 104, .k = 72, .layout = layout, .bias = true}),
+                      "tile_m=64 tile_n=96 consumers=single cluster_m=2 cluster_n=2 tma_store=1"));
+  }
+  EXPECT_TRUE(check("gemm/wgmma", in(Type::f16, {.m = {33, 50}, .n = 77, .k = 1100, .layout = rcr}),
+                    "swap_ab=1 tile_m=16 tile_n=64 consumers=single tma_store=0 split_k_per_sm=1"));
+}
+
 TEST(EmulatedWgmma, ReadsLinesAlongMAndN) {
   EXPECT_TRUE(check("gemm/wgmma", in(Type::f16, {.m = 72, .n = 136, .k = 72, .layout = crr, .add_c = true}),
                     "tile_m=64 tile_n=96 consumers=single cluster_m=2 tma_store=0"));

@@ -77,6 +77,7 @@ extern "C" __global__ void __launch_bounds__(threads, 2) TILETUNE_ENTRY(const __
   const u32 index = blockIdx.x / blocks, rank = blockIdx.x - index * blocks;
   if (index >= schedule.size()) return;
   WorkTile work = schedule[index];
+  move_into_d(work, args, tile_m, tile_n);
   const u32 begin = work.steps * rank / blocks, end = work.steps * (rank + 1) / blocks;
   work.first_step += begin;
   work.steps = end - begin;

@@ -52,6 +52,16 @@ TEST(GemmFamilies, SizesAreNotCompiledIn) {
   EXPECT_EQ(narrow->source(config).hash(), wide->source(wide->space().parse(narrow->space().text(config))).hash());
 }
 
+TEST(GemmFamilies, ALastTileIsSlowOnlyIfItCannotMoveBack) {
+  const auto estimate_us = [](std::int64_t m, bool add_c) {
+    const Gemm gemm{.m = m, .n = 4096, .k = 4096, .type = Type::bf16, .layout = Layout::rcr, .add_c = add_c};
+    const auto family = bound("gemm/wgmma", gemm, preset("h100"));
+    return family->estimate(family->space().parse("tile_m=128 tile_n=128 consumers=cooperative stages=5")).time_us;
+  };
+  EXPECT_GT(estimate_us(259, true), 1.2 * estimate_us(384, true));
+  EXPECT_LE(estimate_us(259, false), estimate_us(384, false));
+}
+
 TEST(GemmFamilies, WgmmaTransposesAtMostTheSmallerTf32Input) {
   constexpr std::int64_t m = 256, n = 512, k = 1024;
   for (const auto& [layout, repacked] : {std::pair<Layout, std::int64_t>{Layout::rcr, 0},

@@ -93,11 +93,17 @@ struct WarpRoles {
 
 constexpr int most_tma_arrays = 4;
 
+/// What a tile's first row and column must be multiples of, if it moves back into D. With 0 it stays.
+struct TileAlignment {
+  int rows, columns;
+};
+
 struct RingArguments {
   Arguments gemm;
   int stages;
   int prefetch;  ///< Steps to bring into L2 while the previous kernel still runs.
   int cluster_k;
+  TileAlignment alignment;
   TensorMap a, b;
   TensorMap arrays[most_tma_arrays];  ///< Those of the epilogue that TMA moves, with D first.
 };

@@ -5,7 +5,7 @@
 
 namespace tiletune::gemm {
 
-/// This block's tiles. A cluster takes cluster_m x cluster_n at a time; those beyond D load zeros and store nothing.
+/// This block's tiles. A cluster takes cluster_m x cluster_n at a time, of which some may lie beyond D.
 /// Where its blocks also divide k, the grid has a cluster for every such group of tiles.
 template <StageLayout S>
 class PersistentSchedule {
@@ -29,6 +29,7 @@ class PersistentSchedule {
     WorkTile work = schedule_[index];
     work.row += rank_m() * tile_m;
     work.column += rank_n() * tile_n;
+    move_into_d(work, args_, tile_m, tile_n);
     if constexpr (cluster_k > 1) {
       work.first_step += rank_k() * (work.steps / 2);
       work.steps = (work.steps + rank_k()) / 2;

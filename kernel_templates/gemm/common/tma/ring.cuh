@@ -12,6 +12,16 @@ namespace tiletune::gemm {
 /// Where a byte of a line lies under TMA's 128-byte swizzle.
 inline u32 swizzled(u32 line, u32 byte) { return line * swizzle_bytes + (byte ^ line % 8 * 16); }
 
+/// TMA takes longer over rows beyond an input than over real ones. So a tile that reaches past D moves back, as far as
+/// its alignment lets it, and stores again what its neighbour does, with the same bits.
+inline void move_into_d(WorkTile& work, const RingArguments& args, int tile_m, int tile_n) {
+  const auto move = [](int& start, int last_start, int alignment) {
+    if (alignment > 0) start = lesser(start, greater(0, (last_start + alignment - 1) & -alignment));
+  };
+  move(work.row, static_cast<int>(args.gemm.m) - tile_m, args.alignment.rows);
+  move(work.column, static_cast<int>(args.gemm.n) - tile_n, args.alignment.columns);
+}
+
 /// Where a block finds its tiles of one input.
 template <TmaTile P>
 struct TmaSource {

@@ -9,8 +9,9 @@
 
 namespace tiletune::gemm {
 
-TILETUNE_FITTED(ring_fitted, "gemm/common/tma", first_load_us = 0.7, converting_instructions = 90,  // of a warp, for a chunk of weights
-
+TILETUNE_FITTED(ring_fitted, "gemm/common/tma", first_load_us = 0.7,
+                converting_instructions = 90,  // of a warp, for a chunk of weights
+                row_cycles = 2, missing_row_cycles = 5.5,  // of an SM's TMA, in a tile that reaches past its input
                 stage_latencies = 3,    // of DRAM, while a stage is released, requested, queued and signalled
                 useful_stages = 9,      // a step also has a least time, which is what caps the depth
                 missing_row_cost = 4);  // TMA fills a row beyond a narrow input more slowly than it loads a real one
@@ -112,6 +113,16 @@ inline slot::TensorMap packed_map(const Matrix& weights, const TmaTile& tile) {
                    {weights.copies, weights.batch_stride, 1}}};
 }
 
+/// Tiles may overlap only if no input can be D itself. Groups, gates, packed weights and shared scales tie a tile to
+/// its place. An epilogue takes up to 8 columns at once, and a box starts at a multiple of 16 bytes.
+inline TileAlignment tile_alignment(const Planner& planner) {
+  const Traits& traits = planner.traits();
+  if (planner.matrices_read() > 0) return {};
+  const bool ties_rows = traits.grouped || traits.a.scales.across > 1;
+  const bool ties_columns = traits.gated != Gated::none || traits.is_weight_only() || traits.b.scales.across > 1;
+  return {ties_rows ? 0 : traits.a.k_major ? 1 : 8, ties_columns ? 0 : std::max(8, traits.output_vector)};
+}
+
 Launch ring_launch(const Planner& planner, const auto& g, std::int64_t blocks, u32 cluster, RingArguments args) {
   const Traits& traits = g.traits;
   const auto map_of = [&](const InputView& input, const TmaTile& tile) {
@@ -126,6 +137,7 @@ Launch ring_launch(const Planner& planner, const auto& g, std::int64_t blocks, u
   Launch launch =
       planner.main_launch(a.rows, b.rows, blocks, g.threads(), g.shared_bytes() + planner.group_table_bytes());
   args.gemm.group_table_offset = g.shared_bytes();
+  args.alignment = tile_alignment(planner);
   launch.cluster = {cluster};
   launch.slots = {{offsetof(RingArguments, a), map_of(planner.a(), a)},
                   {offsetof(RingArguments, b), map_of(planner.b(), b)}};
@@ -136,6 +148,24 @@ Launch ring_launch(const Planner& planner, const auto& g, std::int64_t blocks, u
 /// Whether each of an input's lines starts where a cache line does.
 inline bool is_cache_aligned(const Traits& traits, const InputView& input) {
   return input.matrix.lines == 1 || input.matrix.ld * traits.element_bytes() % 128 == 0;
+}
+
+/// If a last tile cannot move back, its rows beyond an input hold up that block alone, and can double its time.
+void add_last_tiles(model::Demand& demand, const Planner& planner, const StageLayout& stage, double fills) {
+  const Product& p = planner.product();
+  double cycles = 0, whole_share = 1;
+  const auto add = [&](const TmaTile& tile, std::int64_t extent, int in_cluster, bool has_last_tile) {
+    const std::int64_t covered = round_up(extent, tile.rows * in_cluster),
+                       fetched = tile.bytes() / swizzle_bytes / tile.multicast;
+    const std::int64_t missing = has_last_tile && extent > tile.rows ? std::min(covered - extent, fetched) : 0;
+    cycles += ring_fitted.row_cycles * (fetched - missing) + ring_fitted.missing_row_cycles * missing;
+    if (missing > 0) whole_share *= 1 - 1.0 * tile.rows * in_cluster / covered;
+  };
+  add(stage.a(), p.m, stage.b().multicast, !p.is_grouped() && tile_alignment(planner).rows == 0);
+  add(stage.b(), p.n, stage.a().multicast, !p.b.is_packed && tile_alignment(planner).columns == 0);
+  demand.slow_share = 1 - whole_share;
+  demand.slow_block_us =
+      cycles * fills / std::max<std::int64_t>(1, demand.blocks) / planner.target().rates.clock_ghz / 1e3;
 }
 
 /// Adds what it costs to fill the ring for `steps` steps.
@@ -154,6 +184,7 @@ void add_ring(model::Demand& demand, const Planner& planner, const auto& g, doub
   demand.shared_cycles += fills * stage.bytes() / 2 / 128;
   demand.bytes_in_flight = in_flight * demand.l2_bytes / std::max(1.0, fills) / ring_fitted.stage_latencies;
   demand.warps_to_fill = 4;
+  add_last_tiles(demand, planner, stage, fills);
   demand.l2_bytes +=
       fills * (wasted(planner.a(), stage.a(), p.m) + wasted(planner.b(), stage.b(), p.n)) * swizzle_bytes;
 }
