@@ -81,10 +81,8 @@ struct CallView {
   i64 partial_count = 0;       ///< The blocks of that launch, for the one that adds up their shares.
 };
 
-/// Both ends grow from 0 as points are added, so the first plane is counted from the grid's end.
-struct alignas(16) PlaneRange {
-  unsigned long long from_end, end;
-};
+/// A bit for each plane, the first lowest.
+using PlaneMarks = unsigned long long;
 
 /// The memory of one set of points.
 struct PointsView {
@@ -93,7 +91,7 @@ struct PointsView {
   i64 count, steps;
   i64 stride;  ///< Between the values of one step and the next.
   // In the workspace: see `PointIndexLayout`.
-  PlaneRange* ranges;
+  PlaneMarks* marks;
   u32 *heads, *links;
 };
 
@@ -113,14 +111,14 @@ struct ArgumentsOf {
 /// How kernels find the points on their cells. Rows are cut into segments, and the segments at one y and x form a
 /// column.
 ///
-///     ranges   for each column   range     the planes on which it has points
+///     marks    for each segment  a bit     whether it has points; a column starts a new word
 ///     heads    for each segment  u32       the link to its first point; a column's lie side by side
 ///     links    for each point    u32       the link to the next point of its segment, in the caller's order
 struct PointIndexLayout {
-  static constexpr int segment_cells = 64;
+  static constexpr int segment_cells = 64, marked_planes = 8 * sizeof(PlaneMarks);
   i64 columns, planes;
 
-  [[nodiscard]] constexpr i64 heads_offset() const { return columns * i64{sizeof(PlaneRange)}; }
+  [[nodiscard]] constexpr i64 heads_offset() const { return columns * round_up(planes, marked_planes) / 8; }
   /// All before it starts as zeros.
   [[nodiscard]] constexpr i64 links_offset() const { return round_up(heads_offset() + columns * planes * 4, 256); }
   [[nodiscard]] constexpr i64 bytes() const { return links_offset() + i64{max_points} * 4; }

@@ -11,8 +11,8 @@ inline i64 threads_of_launch() { return i64{gridDim.x} * blockDim.x; }
 extern "C" __global__ void tiletune_stencil_clear_points(const __grid_constant__ Arguments args) {
   for (int set = 0; set < Update::set_count; ++set) {
     const PointsView& points = args.points[set];
-    const i64 count = reinterpret_cast<PlaneRange*>(points.links) - points.ranges;
-    for (i64 i = thread_of_launch(); i < count; i += threads_of_launch()) points.ranges[i] = {};
+    const i64 count = reinterpret_cast<PlaneMarks*>(points.links) - points.marks;
+    for (i64 i = thread_of_launch(); i < count; i += threads_of_launch()) points.marks[i] = 0;
   }
 }
 
@@ -56,8 +56,7 @@ extern "C" __global__ void tiletune_stencil_index_points(const __grid_constant__
       Index at[axes];
       if (locate<set.value>(args, point, batch, at)) {
         const i64 column = index.column(batch, at[y_axis], at[x_axis]);
-        atomicMax(&index.range(column).from_end, static_cast<unsigned long long>(extent_of<z_axis>(args) - at[z_axis]));
-        atomicMax(&index.range(column).end, static_cast<unsigned long long>(at[z_axis] + 1));
+        atomicOr(&index.marks(column, at[z_axis]), PlaneMarks{1} << at[z_axis] % marked_planes);
         insert(index, &index.head(column, at[z_axis]), Link::to(point, at[x_axis] % segment_cells));
       } else if constexpr (!points_at<set.value>.is_source) {
         for (i64 step = 0; step < points.steps; ++step)

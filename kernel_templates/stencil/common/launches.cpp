@@ -67,7 +67,7 @@ void add_points(Launch& launch, const DeviceGrid& grid, const ArgumentOffsets& o
                                              {view + offsetof(PointsView, count), slot::Length{cells, 0}},
                                              {view + offsetof(PointsView, steps), slot::Length{values, 0}},
                                              {view + offsetof(PointsView, stride), slot::Stride{values, 0}},
-                                             {view + offsetof(PointsView, ranges), in_index(0)},
+                                             {view + offsetof(PointsView, marks), in_index(0)},
                                              {view + offsetof(PointsView, heads), in_index(layout.heads_offset())},
                                              {view + offsetof(PointsView, links), in_index(layout.links_offset())}});
   }

@@ -1,5 +1,5 @@
-// Sources and receivers. Each call first indexes its points (index_points.cuh). A thread then looks once at the planes
-// on which its columns have any, so that on all other planes it pays one comparison.
+// Sources and receivers. Each call first indexes its points (index_points.cuh). A thread then looks up the next
+// plane on which its columns have any, so that on the planes before that it pays only comparisons.
 #pragma once
 
 #include "kernel_templates/stencil/common/cell.cuh"
@@ -11,7 +11,7 @@ constexpr PointsFacts points_at = Update::points[set];
 template <int injection>
 constexpr Injection injection_at = injections[injection];
 
-constexpr int segment_cells = PointIndexLayout::segment_cells;
+constexpr int segment_cells = PointIndexLayout::segment_cells, marked_planes = PointIndexLayout::marked_planes;
 
 /// A point, and where it lies in its segment. Links compare as their points do, and 0 ends a list.
 struct Link {
@@ -31,11 +31,25 @@ struct PointIndex {
     const Index segments = ceil_div(extent_of<x_axis>(args), segment_cells);
     return (batch * extent_of<y_axis>(args) + y) * segments + x / segment_cells;
   }
-  [[nodiscard]] PlaneRange& range(i64 column) const { return args.points[set].ranges[column]; }
+  [[nodiscard]] PlaneMarks& marks(i64 column, Index z) const {
+    return args.points[set].marks[column * ceil_div(extent_of<z_axis>(args), marked_planes) + z / marked_planes];
+  }
   [[nodiscard]] u32& head(i64 column, Index z) const {
     return args.points[set].heads[column * extent_of<z_axis>(args) + z];
   }
   [[nodiscard]] u32& after(Link link) const { return args.points[set].links[link.point()]; }
+
+  /// How many planes from `z` on have no point in a column. It stops at `most`, and where the axis wraps.
+  [[nodiscard]] Index empty_planes(i64 column, Index z, Index most) const {
+    const Index start = wrapped<z_axis>(z, extent_of<z_axis>(args));
+    const Index end = lesser(start + most, extent_of<z_axis>(args));
+#pragma unroll 1
+    for (Index at = greater(start, Index(0)); at < end; at += marked_planes - at % marked_planes) {
+      const PlaneMarks ahead = marks(column, at) >> at % marked_planes;
+      if (ahead != 0) return lesser(most, at + __ffsll(ahead) - 1 - start);
+    }
+    return is_periodic<z_axis> ? end - start : most;
+  }
 };
 
 /// Cells of a box that lie in one segment.
@@ -80,31 +94,30 @@ __forceinline__ void for_each_point(const Arguments& args, int set, Position fir
   });
 }
 
-/// Planes outside which some columns have no point.
+/// The next plane on which some columns may have a point.
 class PlaneFilter {
  public:
+  /// If plane `z` is past it, calls `include_all()` to find the next among `planes` from there on.
+  template <class IncludeAll>
+  __forceinline__ void move_to(Index z, Index planes, IncludeAll&& include_all) {
+    if (__builtin_expect(z <= next_, true)) return;
+    next_ = z + planes;
+    include_all();
+  }
+
   /// Takes in the points that a box meets when it looks `dz` planes ahead.
   template <int Rows, int Cells, bool Aligned>
-  __forceinline__ void include(const Arguments& args, int set, int dz, Index y, Index x) {
+  __forceinline__ void include(const Arguments& args, int set, int dz, Position first) {
     const PointIndex index{args, set};
-    const Index nz = extent_of<z_axis>(args);
-    for_each_run<Rows, Cells, Aligned>(args, index, y, x, [&](const SegmentRun& run) {
-      const PlaneRange range = index.range(run.column);
-      if (range.end == 0) return;
-      const bool may_wrap = is_periodic<z_axis> && dz != 0;
-      first_ = lesser(first_, may_wrap ? 0 : nz - Index(range.from_end) - dz);
-      end_ = greater(end_, may_wrap ? nz : Index(range.end) - dz);
+    for_each_run<Rows, Cells, Aligned>(args, index, first.y, first.x, [&](const SegmentRun& run) {
+      next_ = first.z + index.empty_planes(run.column, first.z + dz, next_ - first.z);
     });
   }
 
-  [[nodiscard]] bool passes(const Arguments& args, Index z) const {
-    z = wrapped<z_axis>(z, extent_of<z_axis>(args));
-    return __builtin_expect((z >= first_) & (z < end_), false);
-  }
+  [[nodiscard]] bool passes(Index z) const { return __builtin_expect(z >= next_, false); }
 
  private:
-  static constexpr Index far = Index(1) << (8 * sizeof(Index) - 2);
-  Index first_ = far, end_ = -far;
+  Index next_ = -(Index(1) << (8 * sizeof(Index) - 2));
 };
 
 /// Whether `stage` is one of a launch's. One that fuses has `all_stages`.
@@ -115,18 +128,23 @@ constexpr bool is_among(int stage, int launched) { return stage >= 0 && (launche
 template <bool Aligned>
 class PointFinder {
  public:
-  /// Takes in `Rows` x `Cells` columns from y and x on.
+  /// Prepares for `Rows` x `Cells` columns, on the planes from `first.z` on. A thread that streams calls this with its
+  /// earliest plane as it goes; only once it has passed a point, or `planes` planes, does that read the index.
   template <int launched, int Rows, int Cells>
-  __forceinline__ void include(const Arguments& args, Index y, Index x) {
-    static_for<injection_count>([&](auto i) {
-      constexpr Injection from = injection_at<i.value>;
-      constexpr int dz = from.offset[z_axis], dy = from.offset[y_axis], dx = from.offset[x_axis];
-      if constexpr (is_among(from.stage, launched))
-        sources_.include<Rows, Cells, Aligned && dx == 0>(args, from.set, dz, y + dy, x + dx);
+  __forceinline__ void look_ahead(const Arguments& args, Position first, Index planes) {
+    sources_.move_to(first.z, planes, [&] {
+      static_for<injection_count>([&](auto i) {
+        constexpr Injection from = injection_at<i.value>;
+        constexpr int dz = from.offset[z_axis], dy = from.offset[y_axis], dx = from.offset[x_axis];
+        if constexpr (is_among(from.stage, launched))
+          sources_.include<Rows, Cells, Aligned && dx == 0>(args, from.set, dz, {first.z, first.y + dy, first.x + dx});
+      });
     });
-    static_for<Update::set_count>([&](auto set) {
-      if constexpr (is_among(points_at<set.value>.stage, launched))
-        receivers_.include<Rows, Cells, Aligned>(args, set, 0, y, x);
+    receivers_.move_to(first.z, planes, [&] {
+      static_for<Update::set_count>([&](auto set) {
+        if constexpr (is_among(points_at<set.value>.stage, launched))
+          receivers_.include<Rows, Cells, Aligned>(args, set, 0, first);
+      });
     });
   }
 
@@ -138,7 +156,7 @@ class PointFinder {
       constexpr Injection from = injection_at<i.value>;
       constexpr int dz = from.offset[z_axis], dy = from.offset[y_axis], dx = from.offset[x_axis];
       if constexpr (from.stage == stage) {
-        if (!sources_.passes(args, first.z)) return;
+        if (!sources_.passes(first.z)) return;
         const Real* values = values_of(args, from.set, step);
         const Position shifted{first.z + dz, first.y + dy, first.x + dx};
         for_each_point<Rows, Cells, Aligned && dx == 0>(args, from.set, shifted, [&](u32 point, int found) {
@@ -160,7 +178,7 @@ class PointFinder {
                               const BoxValues<Rows, Cells>& box, Owns&& owns) const {
     static_for<Update::set_count>([&](auto set) {
       if constexpr (points_at<set.value>.stage == stage) {
-        if (!receivers_.passes(args, first.z)) return;
+        if (!receivers_.passes(first.z)) return;
         for_each_point<Rows, Cells, Aligned>(args, set, first, [&](u32 point, int found) {
           Real value = 0;
 #pragma unroll

@@ -46,7 +46,12 @@ class Direct final : public Template<Geometry> {
  public:
   Direct(const Grid& grid, const Target& target) : Template("stencil/direct", target), stencil_(DeviceGrid(grid)) {
     const std::vector<int> one = {1}, few = {1, 2, 4, 8};
-    const std::vector<int> along_y = grid.program.rank >= 2 ? few : one, along_z = grid.program.rank == 3 ? few : one;
+    const std::int64_t row = stencil_.grid.shape[x_axis];
+    const bool has_short_rows = row <= longest_short_row && grid.program.rank >= 2;
+    // Short rows have no wide loads, so a thread can save loads only by sharing them among more planes.
+    const std::vector<int> planes = has_short_rows ? std::vector{1, 2, 4, 8, 12, 16} : few;
+    const std::vector<int> along_y = grid.program.rank >= 2 ? few : one,
+                           along_z = grid.program.rank == 3 ? planes : one;
     for (int vector = 1; vector <= stencil_.widest_vector(); vector *= 2) {
       for (const int y : along_y) {
         for (const int z : along_z)
@@ -57,7 +62,7 @@ class Direct final : public Template<Geometry> {
     Space<Geometry> s;
     add_vector(s, stencil_);
     std::vector<int> threads_x = {16, 32, 64, 128, 256}, threads_y = along_y;
-    if (const std::int64_t row = stencil_.grid.shape[x_axis]; row <= longest_short_row && grid.program.rank >= 2) {
+    if (has_short_rows) {
       for (int vector = 1; vector <= stencil_.widest_vector(); vector *= 2)
         threads_x.insert(threads_x.begin(), static_cast<int>(row) / vector);
       threads_y.insert(threads_y.end(), {16, 32, 64, 128});

@@ -120,7 +120,7 @@ __forceinline__ void update_tile(Sweep& sweep) {
   for (int box = 0; box < boxes; ++box) {
     const Position origin{z, y, lesser(x_of(box), extent_of<x_axis>(args) - vector)};
     for_each_array<stage>([&](auto array) { around[box].template load<array.value>(args, origin); });
-    points[box].template include<stage, cells_y, vector>(args, y, x_of(box));
+    points[box].template look_ahead<stage, cells_y, vector>(args, {z, y, x_of(box)}, cells_z);
   }
 #pragma unroll
   for (int box = 0; box < boxes; ++box) update_box(sweep, points[box], around[box], {z, y, x_of(box)});

@@ -20,11 +20,14 @@ constexpr int lead_of<0> = 0;
 
 /// Those of a whole step.
 constexpr int trail = trail_of<Update::stage_count>, lead = lead_of<Update::stage_count>;
-constexpr int loaded_count = [] {
+/// Those whose flow is `chosen`.
+template <bool (*chosen)(Flow), int field>
+constexpr int fields_before = [] {
   int count = 0;
-  for (const Flow flow : flows) count += is_loaded(flow);
+  for (int i = 0; i < field; ++i) count += chosen(flows[i]);
   return count;
 }();
+constexpr int loaded_count = fields_before<is_loaded, Update::field_count>;
 constexpr int pack = layout.pack, tile_x = layout.tile_x(), tile_cells = layout.tile_cells();
 constexpr bool direct_stores = stores_directly(geometry, layout);
 
@@ -187,8 +190,9 @@ class Copier {
   void* to_[Update::field_count];
 };
 
-/// A `Copier` for planes that are aligned rows within the grid, of plain fields. The first warp starts a copy for each
-/// row that comes in, and the last for each that goes out, which leaves all others to their arithmetic.
+/// A `Copier` for planes that are aligned rows within the grid, of plain fields. One warp starts all the copies
+/// of a field that come in, and one those that go out. A round waits for its slowest warp, so they take turns: the
+/// loads from the first warp on, and the stores from the last back.
 template <Geometry g>
 class RowCopier {
  public:
@@ -198,15 +202,12 @@ class RowCopier {
         chunk_(chunk),
         keep_from_(thread_tile.span_x.keep_from),
         keep_to_(thread_tile.span_x.keep_to),
-        loads_(group == 0),
-        stores_(group == g.groups - 1),
+        group_(group),
         landed_(landed) {
     static_for<Update::field_count>([&](auto field) {
       const Index y = Update::rank == axes ? thread_tile.span_y.origin : 0, x = thread_tile.span_x.origin;
-      if constexpr (is_loaded(flow_at<field.value>)) {
-        from_[field] =
-            cells_of<field.value>(args, field, 0) + row_offset(args.views[field], chunk.first + chunk.load_from, y) + x;
-      }
+      if constexpr (is_loaded(flow_at<field.value>))
+        from_[field] = cells_of<field.value>(args, field, 0) + row_offset(args.views[field], 0, y) + x;
       if constexpr (is_stored(flow_at<field.value>)) {
         const i64 row = row_offset(target_view(args, field), chunk.first + chunk.store_from, y);
         to_[field] = target_of<field.value>(args) + row + x + keep_from_;
@@ -221,38 +222,40 @@ class RowCopier {
 
   __forceinline__ void wait(u32 round) const {
     settle();
-    if (loads_) landed_[round % places].wait(round / places % 2);
+    if (group_ == 0) landed_[round % places].wait(round / places % 2);
   }
 
   template <class Place>
   __forceinline__ void load(u32 round, Place&& place_of) {
-    if (!loads_) return;
+    if (group_ >= greater(loaded_count, 1)) return;
     constexpr int row_bytes = tile_x * sizeof(Real);
     const int first_plane = round * g.batch;
     const int begin = greater(chunk_.load_from - first_plane, 0), end = lesser(chunk_.load_to - first_plane, g.batch);
     Barrier& landed = landed_[round % places];
-    if (is_elected()) landed.arrive_expecting(greater(end - begin, 0) * loaded_count * row_bytes);
+    if (group_ == 0 && is_elected()) landed.arrive_expecting(greater(end - begin, 0) * loaded_count * row_bytes);
+    for_each_field<is_loaded>([&](auto field) {
+      if (group_ != fields_before<is_loaded, field.value> % g.groups) return;
 #pragma unroll 1
-    for (int i = begin; i < end; ++i) {
-      for_each_field<is_loaded>([&](auto field) {
-        if (is_elected()) bulk_load(place_of(field, i), from_[field], row_bytes, landed);
-        from_[field] += stride(field);
-      });
-    }
+      for (int i = begin; i < end; ++i) {
+        const Index z = wrapped<z_axis>(chunk_.first + first_plane + i, extent_of<z_axis>(args_));
+        if (is_elected()) bulk_load(place_of(field, i), from_[field] + z * stride(field), row_bytes, landed);
+      }
+    });
   }
 
   template <class Place>
   __forceinline__ void drain(int first_plane, Place&& place_of) {
-    if (!stores_) return;
+    if (!stores()) return;
     const int begin = greater(chunk_.store_from - first_plane, 0), end = lesser(chunk_.store_to - first_plane, g.batch);
+    for_each_field<is_stored>([&](auto field) {
+      if (g.groups - 1 - group_ != fields_before<is_stored, field.value> % g.groups) return;
 #pragma unroll 1
-    for (int i = begin; i < end; ++i) {
-      for_each_field<is_stored>([&](auto field) {
+      for (int i = begin; i < end; ++i) {
         if (has_target<field.value>(args_) && is_elected())
           bulk_store(to_[field], place_of(field, i) + keep_from_, (keep_to_ - keep_from_) * sizeof(Real));
         to_[field] += target_view(args_, field).strides[z_axis];
-      });
-    }
+      }
+    });
   }
 
   __forceinline__ void finish() const {
@@ -265,20 +268,22 @@ class RowCopier {
  private:
   static constexpr u32 places = g.ahead + 1;
 
+  [[nodiscard]] bool stores() const { return g.groups - 1 - group_ < fields_before<is_stored, Update::field_count>; }
+
   /// With a barrier after it, copies and threads may trade what they have read or written in shared memory.
   __forceinline__ void settle() const {
     fence_async_proxy();
-    if (stores_) wait_for_tma_stores<0>();
+    if (stores()) wait_for_tma_stores<0>();
   }
 
   [[nodiscard]] i64 stride(int field) const { return args_.views[field].strides[z_axis]; }
 
   const Arguments& args_;
   Chunk chunk_;
-  const Real* from_[Update::field_count];
+  const Real* from_[Update::field_count];  ///< In plane 0.
   Real* to_[Update::field_count];
   int keep_from_, keep_to_;
-  bool loads_, stores_;
+  int group_;
   Barrier* landed_;  ///< One for each place in the ring.
 };
 

@@ -324,8 +324,7 @@ void add_copies(Space<Geometry>& s, const std::vector<Streamed>& ways, const Tar
     s.require("bulk copies need sm_90, and strips of aligned rows of the arithmetic's type that lie within the grid",
               [&stencil, can_copy = target.has(Feature::tma) && stencil.has_plain_fields()](const Geometry& g) {
                 const PatchLayout layout = layout_of(stencil, g);
-                const bool inside = layout.inside && !stencil.grid.sides[z_axis].periodic();
-                return !g.bulk || (can_copy && inside && layout.pack * layout.element_bytes == 16);
+                return !g.bulk || (can_copy && layout.inside && layout.pack * layout.element_bytes == 16);
               });
     s.tunable("batch", &Geometry::batch, batches(s, ways, target), "rows that pass between two barriers");
     s.tunable("ahead", &Geometry::ahead, {1, 2, 4}, "batches in flight from global memory");

@@ -48,8 +48,6 @@ class Pipeline {
         draining_(handover(last_group_, 1)) {
 #pragma unroll
     for (int step = 0; step < g.steps; ++step) levels_[step].values = {args, group_ * g.steps + step};
-    const Position corner = thread_tile_.corner(0);
-    points_.include<all_stages, cells_y, cells_x>(args, corner.y, corner.x);
   }
 
   __forceinline__ void run() {
@@ -82,6 +80,7 @@ class Pipeline {
   /// A carried field has a place for each round in its ring, and then two behind each group.
   using Cursor = RingCursor<batch * tile_cells>;
   static constexpr int period = batch > 1 ? 1 : window_unroll;  ///< Rounds in the unrolled loop.
+  static constexpr int point_horizon = 512;                     ///< Planes that one look for points covers.
 
   static constexpr SharedLayout shared{g, layout, flows, arrays, array_count, lead};
   template <int field>
@@ -97,6 +96,8 @@ class Pipeline {
 
   /// Planes between one that enters the pipeline and the one that leaves its last group.
   [[nodiscard]] int lag() const { return last_group_ * batch + (last_group_ + 1) * g.steps * lead; }
+  /// The same up to the one that enters this group.
+  [[nodiscard]] int group_lag() const { return group_ * (batch + g.steps * lead); }
 
   static Barrier* barriers() {
     return reinterpret_cast<Barrier*>(dynamic_shared<Real>() + start_of<Update::field_count>);
@@ -219,7 +220,7 @@ class Pipeline {
     for_each_field<is_carried>(
         [&](auto field) { patches.of_field[field] = read_patch(plane_in<field.value>(reading_, i)); });
 
-    const int entering = i - group_ * (batch + g.steps * lead);  // counted from the round's first plane
+    const int entering = i - group_lag();  // counted from the round's first plane
 #pragma unroll
     for (int step = 0; step < g.steps; ++step) {
       static_for<Update::stage_count>([&](auto stage) {
@@ -248,6 +249,8 @@ class Pipeline {
     __syncthreads();
     fetch(round + g.ahead);
     if constexpr (!direct_stores) drain(round);
+    const Index earliest = chunk_.first + round * batch - group_lag() - g.steps * lead;
+    points_.look_ahead<all_stages, cells_y, cells_x>(args_, thread_tile_.corner(earliest), point_horizon);
     if constexpr (NearEnd) {
 #pragma unroll 1
       for (int i = 0; i < batch; ++i) run_levels<true>(round, i);

@@ -124,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(layout.threads(), blocks_per_sm)
   const Position corner = thread_tile.corner(Update::rank == axes ? tile.z : 0);
   sync_with_previous_kernel();
   State state{load(args, thread_tile, corner.z)};
-  state.points.include<all_stages, cells_y, cells_x>(args, corner.y, corner.x);
+  state.points.look_ahead<all_stages, cells_y, cells_x>(args, corner, 1);
   static_for<Update::stage_count>(
       [&](auto stage) { exchange_halos<stage.value, true>(state.patches, thread_tile, 0); });
   // Two steps a round, so that the old and the new cells trade registers without a move.

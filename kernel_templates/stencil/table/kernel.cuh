@@ -216,7 +216,7 @@ __forceinline__ void run_stage(const Arguments& args, Position cell, Totals& tot
   Surroundings around{args, cell};
   PointFinder<true> points;
   with_stage(args, [&](auto stage) {
-    points.include<stage.value, 1, vector>(args, cell.y, cell.x);
+    points.look_ahead<stage.value, 1, vector>(args, cell, 1);
     points.inject<stage.value>(args, around.step, cell, around.box);
   });
   run_instructions(around);

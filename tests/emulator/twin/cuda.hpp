@@ -129,9 +129,9 @@ T atomicAdd(T* address, U value) {
 }
 
 template <class T>
-T atomicMax(T* address, T value) {
+T atomicOr(T* address, T value) {
   const T old = *address;
-  *address = old < value ? value : old;
+  *address |= value;
   return old;
 }
 template <class T>
@@ -140,6 +140,8 @@ T atomicCAS(T* address, T expected, T value) {
   if (old == expected) *address = value;
   return old;
 }
+
+inline int __ffsll(unsigned long long bits) { return __builtin_ffsll(static_cast<long long>(bits)); }
 
 /// As on a GPU, a NaN loses, and -0 is less than +0.
 template <class A, class B>

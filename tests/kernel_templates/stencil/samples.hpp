@@ -174,6 +174,15 @@ inline Stencil shot(Shape shape, Type type, std::int64_t steps) {
   return stencil;
 }
 
+/// The same in a tall grid, where long runs of planes have no point.
+inline Stencil sparse_shot(Boundary along_z) {
+  Stencil stencil = shot({1200, 136}, Type::f32, 8);
+  stencil.sides.front() = {along_z};
+  stencil.fields.clear();
+  stencil.points = {{"src", 12}, {"rec", 20}};
+  return stencil;
+}
+
 /// A box whose every corner depends on the order of the axes, in memory whose axes lie in the opposite order.
 inline Stencil box_of_many_sides(Shape shape, Type type, std::int64_t steps, AxisBoundary slowest) {
   using enum Boundary;
@@ -325,6 +334,10 @@ inline std::vector<Corner> corners() {
        "streaming=1 vector=2 threads_x=64 threads_y=1 cells_y=1 padding=0 load_path=async ahead=2 chunk=8"},
       {"FusedFiresAShot", fused, shot({41, 300}, f32, 11),
        "cells_x=6 steps=2 groups=2 bulk=0 batch=1 ahead=2 balanced=1 waves=1"},
+      {"TiledLooksAheadForPoints", tiled, sparse_shot(periodic),
+       "streaming=1 vector=4 threads_x=32 threads_y=1 cells_y=1 padding=0 load_path=async ahead=2 chunk=256"},
+      {"FusedLooksAheadForPoints", fused, sparse_shot(clamp), "cells_x=4 steps=2 groups=2 bulk=0 batch=4 ahead=1"},
+      {"FusedCopiesRowsAroundAPeriodicAxis", fused, sparse_shot(periodic), "cells_x=4 steps=1 groups=4 bulk=1 batch=1"},
       {"ResidentFiresAShot", resident, shot({47, 90}, f32, 9), "lanes=16 threads_y=8 cells_x=4 cells_y=3 depth=3"},
       {"TableFiresAShot", table, lengthened(shot({13, 40}, f32, 2)), "vector=4 threads_x=32 threads_y=4"},
       {"TiledOrdersItsCorners", tiled, box_of_many_sides({40, 9, 7}, f32, 2, {{constant, 2}, odd_mirror}),
