@@ -7,6 +7,7 @@
 namespace tiletune {
 
 inline int kept(int value) { return __shfl_sync(all_lanes, value, threadIdx.x % 32); }
+inline i64 kept(i64 value) { return __shfl_sync(all_lanes, value, threadIdx.x % 32); }
 
 /// An address in shared memory.
 template <class T>

@@ -48,6 +48,20 @@ TEST(EmulatedQuantised, WeightOnlySplitsKAmongTeamsBlocksAndLaunches) {
   EXPECT_TRUE(Subject("gemm/weight_only", gemm, "a100").check("tile_m=8 warp_n=16 warps_n=1 warps_k=4 tile_k=256"));
 }
 
+TEST(EmulatedQuantised, SlabsTakeTurnsAtPromotingOverMoreStepsThanOneLoadOfScales) {
+  const Gemm gemm{.m = 250,
+                  .n = 136,
+                  .k = 752,
+                  .type = Type::e4m3,
+                  .layout = Layout::rcr,
+                  .out_type = Type::bf16,
+                  .scale_a = ScaleBlock{1, 128},
+                  .scale_b = ScaleBlock{128, 128}};
+  const Subject subject("gemm/wgmma", gemm);
+  EXPECT_TRUE(subject.check("tile_m=256 tile_n=128 consumers=cooperative stages=3"));
+  EXPECT_TRUE(subject.check("tile_m=256 tile_n=128 consumers=cooperative stages=3 tma_store=0 split_k_per_sm=1"));
+}
+
 TEST(EmulatedQuantised, MmaPromotesWithScalesThatAWarpShares) {
   // The ups start in the middle of a block of B's scales.
   const Gemm gemm{.m = 100,

@@ -8,6 +8,7 @@ TILETUNE_FITTED(fitted, "gemm/wgmma", store_start_us = 0.2, tma_bytes_per_cycle 
                 stores_per_cycle = 5, exposed_store = 0.6, ping_pong_store_us = 0.1, swap_us = 0.05,
                 swap_with_c_us = 0.5,     // the warps wait for one another, and read C singly
                 trade_us = 0.6, traded_bytes_per_cycle = 30,  // between blocks that split k
+                turn_cycles = 130, promoting_cycles = 2.3,  // between two turns at promoted sums, and for each sum
                 lone_efficiency = 0.96);  // a lone warpgroup has no other to fill the gaps between its steps
 
 /// One tf32 input can pass through registers and so be spared its transposition: the larger, if it is used in place.
@@ -183,7 +184,8 @@ std::vector<std::string> shortlisted_tiles(const Planner& planner) {
             "tile_m=64 tile_n=64 consumers=single tma_store=0",
             "tile_m=64 tile_n=128 consumers=single tma_store=0",
             "tile_m=128 tile_n=128 consumers=cooperative",
-            "tile_m=128 tile_n=192 consumers=cooperative cluster_n=2"};
+            "tile_m=128 tile_n=192 consumers=cooperative",
+            "tile_m=256 tile_n=128 consumers=cooperative cluster_n=2"};
   }
   if (traits.is_split()) {
     return {"swap_ab=1 tile_m=16 tile_n=64 consumers=single tma_store=0",
@@ -258,6 +260,13 @@ Launch launch(const Planner& planner, const Geometry& g) {
   return launch;
 }
 
+/// While a warpgroup adds to its totals, only the others on its tile keep the tensor cores busy.
+double promoting_efficiency(const Geometry& g) {
+  const int sums = slabs_promoted_together(g.slabs(), g.acc_in_slab()) * g.acc_in_slab();
+  const double multiplying = 4.0 * sums, adding = fitted.turn_cycles + fitted.promoting_cycles * sums;
+  return std::min(1.0, g.warpgroups_on_tile() * multiplying / (multiplying + adding));
+}
+
 model::Estimate estimate(const Planner& planner, const Geometry& g) {
   const Traits& traits = g.traits;
   const double cycles_per_us = planner.target().rates.clock_ghz * 1e3;
@@ -289,6 +298,7 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
       demand.extra_us -= ring_fitted.first_load_us + store_us * (1 - fitted.exposed_store);
     }
     if (g.consumers == Consumers::single) demand.unit_efficiency = fitted.lone_efficiency;
+    if (traits.promotes) demand.unit_efficiency = promoting_efficiency(g);
   });
 }
 

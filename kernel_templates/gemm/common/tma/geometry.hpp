@@ -82,6 +82,9 @@ constexpr int right_scales(const Traits& traits, const StageLayout& stage) {
   return shared >= 8 ? stage.right.rows / shared : stage.right.rows / 4;
 }
 
+/// Promoted sums have a total apart from the tensor core's sum. Where registers are short, slabs take turns at that.
+constexpr int slabs_promoted_together(int slabs, int acc_in_slab) { return slabs * acc_in_slab > 96 ? 1 : slabs; }
+
 /// The warps of a persistent block: its consumers, and then one that produces.
 struct WarpRoles {
   int consumers = 0;

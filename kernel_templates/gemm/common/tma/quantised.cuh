@@ -2,6 +2,7 @@
 // at least one, and calls `started()` once it needs no further stage.
 #pragma once
 
+#include "kernel_templates/device/kept.cuh"
 #include "kernel_templates/gemm/common/scales.cuh"
 #include "kernel_templates/gemm/common/tma/ring.cuh"
 #include "kernel_templates/gemm/common/warp_weights.cuh"
@@ -11,81 +12,109 @@ namespace tiletune::gemm {
 /// The first row of the left operand for which this warp has accumulators in a slab.
 inline int warp_row(int slab) { return slab * slab_rows + threadIdx.x / 32 % 4 * 16; }
 
+/// Steps whose scales a warp loads at once.
+constexpr int scaled_steps = 4;
+
 /// The `Count` scales of the left or the right operand that a warp needs in each step of fp8. A load from L2 takes
 /// longer than a step. So each lane holds every eighth of them, for one step in four, and loads four steps ahead.
 template <Traits T, StageLayout S, bool IsLeft, int Count>
 class WarpScales {
  public:
-  /// Takes what was loaded last, and asks for those of four steps from `step` on. `row_of` places each in the tile.
-  void load(const Arguments& args, const WorkTile& work, int step, const auto& row_of) {
+  /// `row_of` places each in the tile.
+  WarpScales(const Arguments& args, const WorkTile& work, const auto& row_of)
+      : scales_(args, work), first_step_(work.first_step + threadIdx.x % scaled_steps) {
     if constexpr (Scales::traits.exist()) {
-      const Scales scales(args, work);
-      const int lane = threadIdx.x % 32;
-      const i64 k_offset = scales.k_offset((work.first_step + step + lane % 4) * S.depth());
+#pragma unroll
+      for (int i = 0; i < octets; ++i)
+        rows_[i] = kept(scales_.row_offset(row_of(lesser(8 * i + int(threadIdx.x % 32 / scaled_steps), Count - 1))));
+      load(0);
+    }
+  }
+
+  /// Takes what was loaded last, and asks for those from `step` on.
+  void load(int step) {
+    if constexpr (Scales::traits.exist()) {
+      const i64 k_offset = scales_.k_offset((first_step_ + step) * S.depth());
 #pragma unroll
       for (int i = 0; i < octets; ++i) {
         held_[i] = widen(loaded_[i]);
-        loaded_[i] = scales.scale_at(scales.row_offset(row_of(lesser(8 * i + lane / 4, Count - 1))) + k_offset);
+        loaded_[i] = scales_.scale_at(rows_[i] + k_offset);
       }
     }
   }
 
-  /// The scale numbered 8 `octet` + `place`. All lanes call it together.
+  /// The scale numbered 8 `octet` + `place`, of a step among those held. All lanes call it together.
   float at(int octet, int place, int step) const {
-    return Scales::traits.exist() ? __shfl_sync(all_lanes, held_[octet], 4 * place + step % 4) : 1;
+    return Scales::traits.exist() ? __shfl_sync(all_lanes, held_[octet], scaled_steps * place + step) : 1;
   }
 
  private:
   using Scales = InputScales<T, IsLeft == S.swapped, (IsLeft ? S.left : S.right).order>;
   static constexpr int octets = ceil_div(Count, 8);
 
+  Scales scales_;
+  int first_step_;
+  i64 rows_[octets];
   typename Scales::Scale loaded_[octets] = {};
   float held_[octets];
 };
 
 /// The tensor core keeps about 13 bits of a sum of fp8, so each step's leaves it for a total in f32. Blocks' scales
-/// apply on the way, and are fetched while the tensor core works.
+/// apply on the way, and are fetched while the tensor core works. Meanwhile it is another warpgroup's turn there, so
+/// all that is not a wgmma must take less time than one.
 template <Traits T, StageLayout S, int Slabs, int N>
 __forceinline__ void multiply_promoted(const Arguments& args, Ring<S>& ring, const WorkTile& work, int slab,
                                        float (&totals)[Slabs][N], const auto& started) {
   constexpr int shared = shared_right_rows(T, S) >= 8 ? shared_right_rows(T, S) : 1, count = right_scales(T, S);
-  WarpScales<T, S, true, 16 * Slabs> of_left;
-  WarpScales<T, S, false, 2 * N / shared> of_right;
-  const auto load_scales = [&](int step) {
-    of_left.load(args, work, step, [&](int i) { return warp_row(slab + i / 16) + i % 16; });
-    of_right.load(args, work, step, [&](int i) { return i * shared; });
-  };
-  float acc[Slabs][N];
+  constexpr int together = slabs_promoted_together(Slabs, N);
+  WarpScales<T, S, true, 16 * Slabs> of_left(args, work, [&](int i) { return warp_row(slab + i / 16) + i % 16; });
+  WarpScales<T, S, false, 2 * N / shared> of_right(args, work, [&](int i) { return i * shared; });
+  float acc[together][N];
   define_accumulators(acc);
 #pragma unroll
   for (int i = 0; i < Slabs * N; ++i) totals[i / N][i % N] = 0;
-  load_scales(0);
-#pragma unroll 1
-  for (int step = 0; step < work.steps; ++step) {
+
+  const int lane = threadIdx.x % 32, steps = work.steps;
+  const auto multiply_step = [&](int step, int held) {
     const auto stage = ring.wait_full(slab);
-    begin_wgmma();
-    start_products<S>(acc, stage.left, stage.right, false);
-    commit_wgmma();
-    if (step + 1 == work.steps) started();
+    float right[count];
+#pragma unroll
+    for (int first = 0; first < Slabs; first += together) {
+      begin_wgmma();
+      start_products<S>(acc, stage.left + first * (slab_bytes / 16), stage.right, false);
+      commit_wgmma();
+      if (first == 0 && held == 0) {
+        of_left.load(step + scaled_steps);
+        of_right.load(step + scaled_steps);
+      }
+      float left[2 * together];
+#pragma unroll
+      for (int i = 0; i < 2 * together; ++i) left[i] = of_left.at(2 * first + i, lane / 4, held);
+#pragma unroll
+      for (int i = 0; i < (first == 0 ? count : 0); ++i)
+        right[i] = shared > 1 ? of_right.at(i / 8, i % 8, held) : of_right.at(i / 2, lane % 4 * 2 + i % 2, held);
+      const bool is_last = first + together == Slabs;
+      if (is_last && step + 1 == steps) started();
 
-    if (step == 0) load_scales(4);
-    const int lane = threadIdx.x % 32;
-    float left[2 * Slabs], right[count];
+      wait_for_wgmma<0>();
+      fence_accumulators(acc);
+      if (is_last) ring.release(stage.index);
 #pragma unroll
-    for (int i = 0; i < 2 * Slabs; ++i) left[i] = of_left.at(i, lane / 4, step);
+      for (int at = 0; at < together * N; ++at) {
+        const int s = at / N, i = at % N;
+        const float scale = left[2 * s + i / 2 % 2] * right[shared > 1 ? i / 4 * 8 / shared : i / 4 * 2 + i % 2];
+        totals[first + s][i] = fma(acc[s][i], scale, totals[first + s][i]);
+      }
+    }
+  };
+  // If only some turns of a loop loaded, the compiler would copy what they load, and so wait for it at once.
+  constexpr int turn = T.a.scales.exist() || T.b.scales.exist() ? scaled_steps : 1;
+#pragma unroll 1
+  for (int step = 0; step < steps; step += turn) {
 #pragma unroll
-    for (int i = 0; i < count; ++i)
-      right[i] = shared > 1 ? of_right.at(i / 8, i % 8, step) : of_right.at(i / 2, lane % 4 * 2 + i % 2, step);
-    if (step % 4 == 3) load_scales(step + 5);  // Here, the branch also keeps the shuffles ahead of the wait.
-
-    wait_for_wgmma<0>();
-    fence_accumulators(acc);
-    ring.release(stage.index);
-#pragma unroll
-    for (int at = 0; at < Slabs * N; ++at) {
-      const int s = at / N, i = at % N;
-      const float scale = left[2 * s + i / 2 % 2] * right[shared > 1 ? i / 4 * 8 / shared : i / 4 * 2 + i % 2];
-      totals[s][i] = fma(acc[s][i], scale, totals[s][i]);
+    for (int held = 0; held < turn; ++held) {
+      if (held > 0 && step + held == steps) return;
+      multiply_step(step + held, held);
     }
   }
 }
