@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <string>
@@ -97,13 +98,29 @@ class Space {
   }
 
  private:
+  /// Every constraint sets all the members before it, so this costs no call.
+  struct Setter {
+    std::ptrdiff_t offset;
+    bool is_bool;  ///< Otherwise it is an int, or an enum of that size.
+    std::vector<int> values;
+
+    void set(Geometry& g, std::size_t index) const {
+      char* const member = reinterpret_cast<char*>(&g) + offset;
+      if (is_bool) {
+        *member = static_cast<char>(values[index]);
+      } else {
+        std::memcpy(member, &values[index], sizeof(int));
+      }
+    }
+  };
+
   struct Members {
     Geometry fixed{};
-    std::vector<std::function<void(Geometry&, std::size_t)>> setters;  ///< By axis. Each takes a value's index.
+    std::vector<Setter> setters;  ///< By axis.
 
     [[nodiscard]] Geometry at(const search::Config& config, std::size_t axes) const {
       Geometry g = fixed;
-      for (std::size_t axis = 0; axis < axes; ++axis) setters[axis](g, config.index[axis]);
+      for (std::size_t axis = 0; axis < axes; ++axis) setters[axis].set(g, config.index[axis]);
       return g;
     }
   };
@@ -120,8 +137,12 @@ class Space {
         axis.labels.push_back(std::to_string(value));
       }
     }
+    static_assert(std::is_same_v<T, bool> || sizeof(T) == sizeof(int));
+    Geometry& fixed = members_->fixed;
+    members_->setters.push_back({reinterpret_cast<char*>(&(fixed.*member)) - reinterpret_cast<char*>(&fixed),
+                                 std::is_same_v<T, bool>,
+                                 {axis.values.begin(), axis.values.end()}});
     axes_.add(std::move(axis));
-    members_->setters.push_back([member, values](Geometry& g, std::size_t index) { g.*member = values[index]; });
     return TunableOptions<T>(axes_.last_axis());
   }
 

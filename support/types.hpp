@@ -28,8 +28,8 @@ struct TypeFacts {
   [[nodiscard]] constexpr bool is_quantised() const { return bits < 8 || (bits == 8 && !is_whole()); }
 };
 
-/// A switch, so that a Type without a row fails the build.
-constexpr TypeFacts facts_of(Type type) {
+/// A switch, so that a Type without a row fails the build. Inlined, it costs no more than the member that is read.
+__attribute__((always_inline)) constexpr TypeFacts facts_of(Type type) {
   // clang-format off
   switch (type) {
     case Type::f16:  return {{"f16", "fp16", "half", "float16", "cuda_r_16f"}, 16, "f16", "f16", 0x1p-11, 0x1p-24, Type::f32, 0xffff, 6, 2, 0x10};

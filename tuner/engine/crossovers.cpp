@@ -7,11 +7,16 @@
 #include <set>
 
 #include "search/race.hpp"
+#include "support/integers.hpp"
 
 namespace tiletune::engine {
 namespace {
 
-/// Rivals at each size: the model's favourites there, the fastest other binaries at the top, and nearby winners.
+/// In a few waves, only a tile that is cut to the size keeps the SMs busy, and no shortlist has one for every size.
+constexpr double most_searched_waves = 4;
+
+/// Rivals at each size: the model's favourites there, on the shortlist and in the whole spaces, the fastest other
+/// binaries at the top, and nearby winners.
 constexpr std::size_t most_favourites = 2, most_runners_up = 2, most_neighbours = 1;
 
 /// A rival must take less than this share of the winner's time, which keeps noise from adding binaries.
@@ -30,9 +35,9 @@ std::vector<std::size_t> coarse_to_fine(std::size_t count) {
 }  // namespace
 
 std::vector<std::int64_t> probe_sizes(Extent bucket) {
-  // Small tiles come in eights or sixteens, and most others in 64s. Above 2048, 16 steps leave little to gain.
+  // Tiles come in sixteens, and a size takes several. Above 2048, 16 steps leave little to gain.
   const auto top = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(bucket.max - 1, 1)));
-  const std::int64_t step = std::max(top / 32, std::clamp<std::int64_t>(top / 4, 8, 64));
+  const std::int64_t step = std::max({top / 32, lesser(top / 16, 64), std::clamp<std::int64_t>(top / 4, 8, 32)});
   std::vector<std::int64_t> sizes;
   for (std::int64_t size = step; size < bucket.max; size += step) {
     if (size >= bucket.min) sizes.push_back(size);
@@ -47,10 +52,20 @@ Crossovers::Crossovers(EngineContext& context, const Problem& problem, TrialLog&
     Probe& probe = probes_.emplace_back(Probe{size});
     const Problem lower = problem.kind().resized(problem, {size - 1, size}).value();
     Predictor there(lower, context.target, context.registry);
-    for (const Guess& guess : there.shortlisted()) {
-      if (probe.rivals.size() == most_favourites) break;
-      if (const auto rival = enter(there.variant(guess))) probe.rivals.push_back(*rival);
-    }
+    const auto add_favourites = [&](const std::vector<Guess>& guesses) {
+      std::size_t added = 0;
+      for (const Guess& guess : guesses) {
+        if (added == most_favourites) break;
+        const std::optional<db::Variant> rival = enter(there.variant(guess));
+        if (!rival || std::ranges::count(probe.rivals, *rival) > 0) continue;
+        probe.rivals.push_back(*rival);
+        ++added;
+      }
+    };
+    const std::vector<Guess> shortlisted = there.shortlisted();
+    add_favourites(shortlisted);
+    if (!shortlisted.empty() && there.kernel(shortlisted.front()).estimate.waves <= most_searched_waves)
+      add_favourites(there.search(2 * most_favourites));
   }
 }
 

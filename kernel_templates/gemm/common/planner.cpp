@@ -14,7 +14,7 @@
 namespace tiletune::gemm {
 namespace {
 
-TILETUNE_FITTED(planner_fitted, "gemm/common", round_trip_us = 0.7, partial_passes = 2.5, block_start_us = 0.65e-3,
+TILETUNE_FITTED(planner_fitted, "gemm/common", round_trip_us = 0.7, partial_passes = 3.2, block_start_us = 0.65e-3,
                 early_block_start_us = 1.2e-3, division_instructions = 4, transcendental_instructions = 10,
                 usable_l2_share = 0.4);  // L2 is built in two halves that each keep a copy of what their SMs read
 
@@ -305,6 +305,12 @@ std::int64_t start_of_a(const Product& product) { return product.is_grouped() &&
 
 std::int64_t start_of_b(const Product& product) {
   return product.gated == Gated::halves && !product.b.k_major ? product.n / 2 : 0;
+}
+
+double instructions_per_pair(const Traits& traits) {
+  const bool is_bf16 = traits.input == Type::bf16;
+  const double whole = traits.b.type == Type::u8 && is_bf16 ? 4.5 : is_bf16 ? 2.75 : 2.25;
+  return (facts_of(traits.b.type).is_whole() ? whole : 4.5) + (traits.b.scales.exist() ? 1 : 0);
 }
 
 double block_start_us(bool early_launch) {

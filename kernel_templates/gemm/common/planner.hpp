@@ -104,6 +104,9 @@ class Planner {
 std::int64_t start_of_a(const Product& product);
 std::int64_t start_of_b(const Product& product);
 
+/// That `WeightConverter` takes for two weights.
+double instructions_per_pair(const Traits& traits);
+
 /// Blocks that allow an early launch follow one another about half as fast.
 double block_start_us(bool early_launch);
 

@@ -4,7 +4,7 @@
 namespace tiletune::gemm::skinny {
 namespace {
 
-TILETUNE_FITTED(fitted, "gemm/skinny", gathered_bytes_per_us = 40e3, cluster_us = 0.4, cluster_block_us = 0.03,
+TILETUNE_FITTED(fitted, "gemm/skinny", gathered_bytes_per_us = 40e3, cluster_us = 1.1, cluster_block_us = 0.03,
                 late_launch_us = 0.3, sharing_us = 0.05,  // blocks that may share an SM are not spread evenly
                 long_prefetch_us = 0.3, prefetched_speedup = 4);
 
@@ -85,7 +85,7 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
   demand.blocks = blocks(planner, g);
   demand.block = {g.threads(), std::max(56, g.tile_narrow / 2 + 30), g.shared_bytes(), g.cluster_k};
   add_ring(demand, planner, g, 1.0 * demand.blocks * steps(planner, g));
-  add_wgmma(demand, g.traits, g.stage(), 1.0 * demand.blocks * steps(planner, g));
+  add_wgmma(demand, g.traits, g.stage(), g.tile_wide / slab_rows, 1.0 * demand.blocks * steps(planner, g));
 
   const double gathered_bytes = std::min<double>(g.tile_m(), planner.product().m) * g.tile_n() * 4;
   const double cluster_us = g.cluster_k > 1 ? fitted.cluster_us + fitted.cluster_block_us * g.cluster_k : 0;

@@ -7,14 +7,14 @@
 namespace tiletune::gemm::weight_only {
 namespace {
 
-TILETUNE_FITTED(fitted, "gemm/weight_only", hopper_efficiency = 0.66, first_load_us = 0.7, cluster_us = 0.4,
-                prefetched_us = 0.2, long_prefetch_us = 0.1, late_launch_us = 0.1,
-                crowded_us = 0.2,  // the next kernel finds no room to set up
+TILETUNE_FITTED(fitted, "gemm/weight_only", hopper_efficiency = 0.4, first_load_us = 1.4, cluster_us = 1.2,
+                prefetched_us = 0.067, long_prefetch_us = 0.1, late_launch_us = 0.1,
+                crowded_us = 0.074,  // the next kernel finds no room to set up
                 sharing_us = 0.1,  // with more room than it needs, its blocks are not spread evenly
-                stage_latencies = 3,  // of DRAM, since a load queues behind those of all other SMs
-                converting_cost = 1.15,  // the units that convert take a warp in two cycles
-                step_instructions = 36, copy_instructions = 3, scale_instructions = 5, prologue_instructions = 300,
-                store_instructions = 30);
+                stage_latencies = 2.1,  // of DRAM, since a load queues behind those of all other SMs
+                converting_cost = 1.8,  // the units that convert take a warp in two cycles
+                step_instructions = 44, copy_instructions = 3, scale_instructions = 5, prologue_instructions = 160,
+                store_instructions = 50);
 
 constexpr int long_prefetch = 16, raster_group = 16;
 
@@ -147,13 +147,6 @@ Launch launch(const Planner& planner, const Geometry& g) {
   launch.cluster = {static_cast<u32>(g.cluster_k)};
   launch.set_argument(arguments);
   return launch;
-}
-
-/// That `WeightConverter` takes for two weights.
-double instructions_per_pair(const Traits& traits) {
-  const bool is_bf16 = traits.input == Type::bf16;
-  const double whole = traits.b.type == Type::u8 && is_bf16 ? 4.5 : is_bf16 ? 2.75 : 2.25;
-  return (facts_of(traits.b.type).is_whole() ? whole : 4.5) + (traits.b.scales.exist() ? 1 : 0);
 }
 
 /// One warp's instructions and cycles of shared memory, for one step.

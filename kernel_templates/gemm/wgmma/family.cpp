@@ -4,11 +4,10 @@
 namespace tiletune::gemm::wgmma {
 namespace {
 
-TILETUNE_FITTED(fitted, "gemm/wgmma", store_start_us = 0.2, tma_bytes_per_cycle = 40, warp_bytes_per_cycle = 32,
-                stores_per_cycle = 5, exposed_store = 0.6, ping_pong_store_us = 0.1, swap_us = 0.05,
+TILETUNE_FITTED(fitted, "gemm/wgmma", store_start_us = 0.15, tma_bytes_per_cycle = 53, warp_bytes_per_cycle = 50,
+                stores_per_cycle = 5, exposed_store = 0.54, ping_pong_store_us = 0.1, swap_us = 0.05,
                 swap_with_c_us = 0.5,     // the warps wait for one another, and read C singly
-                trade_us = 0.6, traded_bytes_per_cycle = 30,  // between blocks that split k
-                turn_cycles = 130, promoting_cycles = 2.3,  // between two turns at promoted sums, and for each sum
+                trade_us = 1.1, traded_bytes_per_cycle = 30,  // between blocks that split k
                 lone_efficiency = 0.96);  // a lone warpgroup has no other to fill the gaps between its steps
 
 /// One tf32 input can pass through registers and so be spared its transposition: the larger, if it is used in place.
@@ -218,17 +217,21 @@ std::vector<std::string> shortlisted_tiles(const Planner& planner) {
             "tile_m=128 tile_n=128 consumers=ping_pong cluster_n=2",
             "tile_m=128 tile_n=192 consumers=ping_pong cluster_n=2"};
   }
-  return {"swap_ab=1 tile_m=16 tile_n=64 consumers=single tma_store=0",
-          "tile_m=64 tile_n=16 consumers=single tma_store=0",
-          "tile_m=64 tile_n=64 consumers=single",
-          "tile_m=64 tile_n=128 consumers=single tma_store=0",
-          "tile_m=128 tile_n=96 consumers=cooperative",
-          "tile_m=192 tile_n=96 consumers=cooperative cluster_n=2",
-          "tile_m=128 tile_n=256 consumers=cooperative",
-          "swap_ab=1 tile_m=160 tile_n=128 consumers=cooperative cluster_n=2 tma_store=0",
-          "swap_ab=1 tile_m=208 tile_n=128 consumers=cooperative cluster_n=2 tma_store=0",
-          "swap_ab=1 tile_m=176 tile_n=128 consumers=ping_pong cluster_n=2",
-          "tile_m=128 tile_n=192 consumers=ping_pong cluster_n=2"};
+  std::vector<std::string> tiles{"tile_m=128 tile_n=96 consumers=cooperative tma_store=0",
+                                 "tile_m=128 tile_n=256 consumers=cooperative",
+                                 "swap_ab=1 tile_m=112 tile_n=128 consumers=cooperative tma_store=0",
+                                 "swap_ab=1 tile_m=144 tile_n=128 consumers=cooperative tma_store=0",
+                                 "swap_ab=1 tile_m=192 tile_n=128 consumers=cooperative tma_store=0",
+                                 "swap_ab=1 tile_m=112 tile_n=192 consumers=cooperative tma_store=0",
+                                 "swap_ab=1 tile_m=176 tile_n=128 consumers=ping_pong cluster_n=2",
+                                 "tile_m=128 tile_n=176 consumers=ping_pong"};
+  // Weighing a tile takes time from a program's call, and a small one cannot win once the large ones fill a wave.
+  const Product& p = planner.product();
+  if (std::min(p.m, p.n) > 256 && p.m * p.n >= std::int64_t{128} * 128 * planner.target().sm_count) return tiles;
+  tiles.insert(tiles.end(), {"swap_ab=1 tile_m=16 tile_n=64 consumers=single tma_store=0",
+                             "tile_m=64 tile_n=16 consumers=single tma_store=0", "tile_m=64 tile_n=64 consumers=single",
+                             "tile_m=64 tile_n=128 consumers=single tma_store=0"});
+  return tiles;
 }
 
 /// By default an epilogue of several matrices is staged, since that suits every tile. TMA is faster where it can serve.
@@ -260,13 +263,6 @@ Launch launch(const Planner& planner, const Geometry& g) {
   return launch;
 }
 
-/// While a warpgroup adds to its totals, only the others on its tile keep the tensor cores busy.
-double promoting_efficiency(const Geometry& g) {
-  const int sums = slabs_promoted_together(g.slabs(), g.acc_in_slab()) * g.acc_in_slab();
-  const double multiplying = 4.0 * sums, adding = fitted.turn_cycles + fitted.promoting_cycles * sums;
-  return std::min(1.0, g.warpgroups_on_tile() * multiplying / (multiplying + adding));
-}
-
 model::Estimate estimate(const Planner& planner, const Geometry& g) {
   const Traits& traits = g.traits;
   const double cycles_per_us = planner.target().rates.clock_ghz * 1e3;
@@ -287,7 +283,7 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
   const double store_us =
       fitted.store_start_us + swap_us + std::max(store_cycles, g.split_k_per_sm > 0 ? 0 : own_cycles) / cycles_per_us;
   return persistent_estimate(planner, g, g.values() + 40, [&](model::Demand& demand, double steps) {
-    add_wgmma(demand, g.traits, g.stage(), steps);
+    add_wgmma(demand, g.traits, g.stage(), g.warpgroups_on_tile(), steps);
     const bool hides_stores = g.consumers == Consumers::ping_pong;
     demand.block_latency_us = hides_stores ? fitted.ping_pong_store_us : store_us * fitted.exposed_store;
     demand.extra_us += store_us - demand.block_latency_us;
@@ -297,8 +293,7 @@ model::Estimate estimate(const Planner& planner, const Geometry& g) {
       demand.block_latency_us = ring_fitted.first_load_us + trade_us + store_us * fitted.exposed_store;
       demand.extra_us -= ring_fitted.first_load_us + store_us * (1 - fitted.exposed_store);
     }
-    if (g.consumers == Consumers::single) demand.unit_efficiency = fitted.lone_efficiency;
-    if (traits.promotes) demand.unit_efficiency = promoting_efficiency(g);
+    if (g.consumers == Consumers::single) demand.unit_efficiency *= fitted.lone_efficiency;
   });
 }
 

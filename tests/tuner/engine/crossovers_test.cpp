@@ -56,9 +56,9 @@ class TuneBucket : public testing::Test {
 TEST(ProbeSizes, LieInsideTheBucketAtTheEndsOfTiles) {
   EXPECT_THAT(probe_sizes({1, 8}), IsEmpty());
   EXPECT_THAT(probe_sizes({33, 64}), ElementsAre(48));
-  EXPECT_THAT(probe_sizes({257, 512}), ElementsAre(320, 384, 448));
-  EXPECT_THAT(probe_sizes({257, 513}), ElementsAre(320, 384, 448, 512));
-  EXPECT_THAT(probe_sizes({400, 500}), ElementsAre(448));
+  EXPECT_THAT(probe_sizes({257, 512}), ElementsAre(288, 320, 352, 384, 416, 448, 480));
+  EXPECT_THAT(probe_sizes({385, 513}), ElementsAre(416, 448, 480, 512));
+  EXPECT_THAT(probe_sizes({600, 700}), ElementsAre(640));
   EXPECT_EQ(probe_sizes({4097, 8192}).size(), 15U);
   EXPECT_EQ(probe_sizes({(1 << 29) + 1, 1 << 30}).size(), 15U);
 }

@@ -5,10 +5,11 @@
 
 namespace tiletune::gemm {
 
-TILETUNE_FITTED(persistent_fitted, "gemm/common/tma", cluster_start_us = 0.25,
+TILETUNE_FITTED(persistent_fitted, "gemm/common/tma", cluster_start_us = 0.19,
                 crowding_us = 0.2,  // the next call's repacking may crowd onto the few SMs that this kernel leaves idle
-                merging_clusters = 8, merging_in_step = 1.1, merging_apart = 0.8, merging_in_waves = 0.7,
-                short_prefetch_gain_us = 0.2, short_prefetch_loss_us = 0.1, long_prefetch_us = 0.4);
+                merging_clusters = 11, merging_in_waves = 1.4, multicast_power = 3.9,  // see `l2_merging`
+                merging_alone = 2.8, merging_by_rows = 0.67, merging_in_clusters = 1.5, merging_in_pairs = 0.35,
+                short_prefetch_gain_us = 0.12, short_prefetch_loss_us = 0.1, long_prefetch_us = 0.4);
 
 int cluster_size(const auto& g) { return g.cluster_m * g.cluster_n * g.cluster_k; }
 
@@ -89,17 +90,21 @@ Launch persistent_launch(const Planner& planner, const auto& g) {
   return launch;
 }
 
-/// Only whole cache lines merge, and only if enough clusters need them for some to be neighbours. A single wave runs in
-/// step, which merges most, though little of what multicast has merged already, and less if adjacent blocks do not
-/// share A.
+/// Only whole cache lines merge, and only if enough clusters need them for some to be neighbours. Little merges of what
+/// multicast has merged already. A single wave runs in step, so there the blocks' places decide: lone blocks merge
+/// most, unless they go along a row, and those that split k least.
 double l2_merging(const Planner& planner, const auto& g, const Tiling& t, double multicast) {
   const auto& fitted = persistent_fitted;
   const auto chance = [&](const InputView& input, std::int64_t clusters) {
     return is_cache_aligned(g.traits, input) ? std::min(1.0, (clusters - 1) / fitted.merging_clusters) : 0;
   };
   const double merged_rows = chance(planner.a(), t.columns) * t.tile_m + chance(planner.b(), t.rows) * t.tile_n;
-  const double in_step = g.cluster_n == 1 && g.raster_group > 1 ? fitted.merging_apart : fitted.merging_in_step;
-  const double gain = waves(planner, g) == 1 ? in_step / (multicast * multicast) : fitted.merging_in_waves;
+  const double in_step = g.cluster_k > 1       ? fitted.merging_in_pairs
+                         : cluster_size(g) > 1 ? fitted.merging_in_clusters
+                         : g.raster_group == 1 ? fitted.merging_by_rows
+                                               : fitted.merging_alone;
+  const double gain =
+      (waves(planner, g) == 1 ? in_step : fitted.merging_in_waves) / std::pow(multicast, fitted.multicast_power);
   return 1 + gain * (merged_rows / (t.tile_m + t.tile_n));
 }
 

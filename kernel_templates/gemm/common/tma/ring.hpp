@@ -10,11 +10,13 @@
 namespace tiletune::gemm {
 
 TILETUNE_FITTED(ring_fitted, "gemm/common/tma", first_load_us = 0.7,
-                converting_instructions = 90,  // of a warp, for a chunk of weights
+                converting_start = 75, converting_cost = 1.25,  // see `converting_slots`
+                converting_row_cost = 0.78, lone_converting_cost = 0.89,
+                turn_cycles = 130, promoting_cycles = 2.3,  // between two turns at promoted sums, and for each sum
                 row_cycles = 2, missing_row_cycles = 5.5,  // of an SM's TMA, in a tile that reaches past its input
-                stage_latencies = 3,    // of DRAM, while a stage is released, requested, queued and signalled
+                stage_latencies = 4.1,    // of DRAM, while a stage is released, requested, queued and signalled
                 useful_stages = 9,      // a step also has a least time, which is what caps the depth
-                missing_row_cost = 4);  // TMA fills a row beyond a narrow input more slowly than it loads a real one
+                missing_row_cost = 1.7);  // TMA fills a row beyond a narrow input more slowly than it loads a real one
 
 constexpr int long_prefetch = 16;
 
@@ -189,14 +191,31 @@ void add_ring(model::Demand& demand, const Planner& planner, const auto& g, doub
       fills * (wasted(planner.a(), stage.a(), p.m) + wasted(planner.b(), stage.b(), p.n)) * swizzle_bytes;
 }
 
-/// And to multiply them. Each warpgroup's wgmma reads a slab and all of the right tile from shared memory.
-inline void add_wgmma(model::Demand& demand, const Traits& traits, const StageLayout& stage, double steps) {
+/// While a warpgroup adds to its totals, only the others on its tile keep the tensor cores busy.
+inline double promoting_efficiency(const StageLayout& stage, int warpgroups) {
+  const int in_slab = stage.right.rows / 2;
+  const int sums = slabs_promoted_together(stage.left.rows / slab_rows / warpgroups, in_slab) * in_slab;
+  const double multiplying = 4.0 * sums, adding = ring_fitted.turn_cycles + ring_fitted.promoting_cycles * sums;
+  return std::min(1.0, warpgroups * multiplying / (multiplying + adding));
+}
+
+/// Issue slots that a warp takes for a chunk of weights, with those that it loses while it waits at a wgmma.
+inline double converting_slots(const Traits& traits, const StageLayout& stage, int warpgroups) {
+  const auto& fitted = ring_fitted;
+  const double converting = fitted.converting_start + 16 * instructions_per_pair(traits) * fitted.converting_cost;
+  return converting * (1 + fitted.lone_converting_cost / warpgroups) + fitted.converting_row_cost * stage.right.rows;
+}
+
+/// And to multiply them, with so many `warpgroups` on a tile. Each one's wgmma reads a slab and all of the right tile
+/// from shared memory.
+inline void add_wgmma(model::Demand& demand, const Traits& traits, const StageLayout& stage, int warpgroups,
+                      double steps) {
   const int products = stage.terms * (stage.terms + 1) / 2, slabs = stage.left.rows / slab_rows;
   demand.flops *= products;
   demand.shared_cycles += steps * products * (stage.left.bytes() / 128.0 + slabs * stage.right.rows);
   const double warp_steps = steps * slabs * 4;
-  if (traits.is_weight_only()) demand.instructions += warp_steps * ring_fitted.converting_instructions;
-  if (traits.promotes) demand.instructions += warp_steps * stage.right.rows / 2;
+  if (traits.is_weight_only()) demand.instructions += warp_steps * converting_slots(traits, stage, warpgroups);
+  if (traits.promotes) demand.unit_efficiency = promoting_efficiency(stage, warpgroups);
 }
 
 }  // namespace tiletune::gemm
