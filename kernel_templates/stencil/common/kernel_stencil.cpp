@@ -15,7 +15,7 @@
 namespace tiletune::stencil {
 namespace {
 
-TILETUNE_FITTED(fitted, "stencil/common", branch_instructions = 15, branchless_instructions = 4, saved_repeats = 0.75);
+TILETUNE_FITTED(fitted, "stencil/common", branch_instructions = 15, branchless_instructions = 4, saved_in_a_plane = 0.3, saved_across_planes = 0.46);
 
 void include_read(InputArray& array, const Offset& offset) {
   const int dz = offset[z_axis];
@@ -162,8 +162,9 @@ std::string KernelStencil::prelude() const {
              injection_rows, param_uniforms, more_kernels);
 }
 
-double KernelStencil::saved_instructions(int cells) const {
-  return arithmetic_instructions() * fitted.saved_repeats * repeats * (1 - 1 / std::sqrt(cells));
+double KernelStencil::saved_instructions(int cells, int planes) const {
+  const double share = fitted.saved_in_a_plane * (1 - 1.0 / cells) + fitted.saved_across_planes * (1 - 1.0 / planes);
+  return arithmetic_instructions() * repeats * std::min(share, 1.0);
 }
 
 double KernelStencil::division_stalls(bool branchless) const {

@@ -39,8 +39,9 @@ struct KernelStencil {
   [[nodiscard]] Unit unit() const { return program().type == Type::f64 ? Unit::f64 : Unit::f32; }
   /// Instructions for the arithmetic of one cell, with division and the like written out.
   [[nodiscard]] double arithmetic_instructions() const;
-  /// Of those, what the compiler saves in each of a thread's `cells` adjacent cells.
-  [[nodiscard]] double saved_instructions(int cells) const;
+  /// Of those, what the compiler saves in each of a thread's `cells` adjacent cells, if the code of so many `planes`
+  /// of them is written out together.
+  [[nodiscard]] double saved_instructions(int cells, int planes) const;
   /// What the branches of its divisions add, as a warp waits at each.
   [[nodiscard]] double division_stalls(bool branchless) const;
   /// The places at which a thread looks for points, in a step. Each is written out, but seldom runs.

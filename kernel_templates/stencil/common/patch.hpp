@@ -148,10 +148,10 @@ inline StepCost step_cost(const KernelStencil& stencil, const PatchLayout& layou
   return cost;
 }
 
-/// The same once it is compiled.
-inline StepCost compiled_step_cost(const KernelStencil& stencil, const PatchLayout& layout) {
+/// The same once it is compiled, in a loop that is unrolled over so many `planes`.
+inline StepCost compiled_step_cost(const KernelStencil& stencil, const PatchLayout& layout, int planes = 1) {
   const StepCost written = step_cost(stencil, layout);
-  const double saved = layout.patch_cells() * stencil.saved_instructions(layout.patch_cells());
+  const double saved = layout.patch_cells() * stencil.saved_instructions(layout.patch_cells(), planes);
   return {written.arithmetic - saved, written.instructions - saved, written.shared_cycles};
 }
 

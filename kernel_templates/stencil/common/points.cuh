@@ -43,10 +43,15 @@ struct PointIndex {
   [[nodiscard]] Index empty_planes(i64 column, Index z, Index most) const {
     const Index start = wrapped<z_axis>(z, extent_of<z_axis>(args));
     const Index end = lesser(start + most, extent_of<z_axis>(args));
+    const Index from = greater(start, Index(0));
+    if (from < end) {
+      // A whole block waits for this, so the loop is kept short.
+      const PlaneMarks* word = &marks(column, from);
+      Index first_of_word = from & -marked_planes;
+      PlaneMarks ahead = *word & ~PlaneMarks{0} << (from - first_of_word);
 #pragma unroll 1
-    for (Index at = greater(start, Index(0)); at < end; at += marked_planes - at % marked_planes) {
-      const PlaneMarks ahead = marks(column, at) >> at % marked_planes;
-      if (ahead != 0) return lesser(most, at + __ffsll(ahead) - 1 - start);
+      for (; ahead == 0 && first_of_word + marked_planes < end; first_of_word += marked_planes) ahead = *++word;
+      if (ahead != 0) return lesser(most, first_of_word + __ffsll(ahead) - 1 - start);
     }
     return is_periodic<z_axis> ? end - start : most;
   }

@@ -15,9 +15,11 @@ TILETUNE_FITTED(fitted, "stencil/fused",
                 seam_bytes = 90, balanced_seam_bytes = 420,  // for each sector that two blocks write
                 streaming_efficiency = 0.93, unit_efficiency = 0.95, block_latency_us = 1.5,
                 round_instructions = 30, plane_instructions = 6, copy_instructions = 5,  // of the copier
-                bulk_round_instructions = 40, bulk_instructions = 4,
+                wrapped_copy_instructions = 15, bulk_round_instructions = 40, bulk_instructions = 4,
                 moves_per_word = 0.2,  // wide accesses want their registers in a row
                 barrier_cycles = 25, bulk_barrier_cycles = 150,
+                branch_cycles = 150,  // over code that seldom runs: a search for points, or a second division
+                window_moves = 0.35,  // for each word of a window that is not unrolled
                 address_cycles = 450, f64_address_cycles = 100,  // f64 leaves every other issue slot free for them
                 exchange_stall = 0.3, exchange_power = 1.7,  // halos share one memory, so a second block hides little
                 cached_instructions = 2000,  // a loop that outgrows the 32 KiB cache waits for its own code
@@ -115,9 +117,10 @@ class PipelineConfig {
   }
 
   /// After a window's length of planes it is back in the same registers, so unrolling by that leaves no moves.
+  /// They cost less than jumping over so many copies of the search for points.
   [[nodiscard]] int window_unroll() const {
     const int planes = update.trail() + 1 + update.lead();
-    return update.partial_count == 0 && can_unroll(planes) ? planes : 1;
+    return update.partial_count == 0 && stencil.lookup_count() == 0 && can_unroll(planes) ? planes : 1;
   }
 
   [[nodiscard]] int shared_bytes() const {
@@ -183,7 +186,9 @@ class PipelineConfig {
     demand.shared_cycles = warp_planes * cost.shared_cycles * spilling;
     demand.load_conflict_ways = demand.store_conflict_ways = cost.conflict_ways;
     demand.unit_efficiency = fitted.unit_efficiency;
-    demand.block_latency_us = fitted.block_latency_us + planes * stall_cycles(cost) / (target_.rates.clock_ghz * 1e3);
+    const double branching = fitted.branch_cycles * g_.steps * (stencil.lookup_count() + g_.branchless_division);
+    demand.block_latency_us =
+        fitted.block_latency_us + planes * (stall_cycles(cost) + branching) / (target_.rates.clock_ghz * 1e3);
     demand.extra_us = model::launch_us(target_, true);
     return model::predict(target_, demand);
   }
@@ -240,7 +245,7 @@ class PipelineConfig {
   }
 
   [[nodiscard]] PlaneCost plane_cost() const {
-    const StepCost step = compiled_step_cost(stencil, layout);
+    const StepCost step = compiled_step_cost(stencil, layout, std::max(g_.batch, window_unroll()));
     const int fields = stencil.loaded_count(), updated = stencil.carried_count();
     const auto inputs =
         std::ranges::count_if(stencil.arrays, [&](const auto& array) { return stencil.is_input(array); });
@@ -254,12 +259,15 @@ class PipelineConfig {
 
     PlaneCost cost{.arithmetic = g_.steps * step.arithmetic, .conflict_ways = 1.0 * power_of_two_in(runs, 8)};
     cost.barriers = (1.0 + fresh_stages * g_.steps) / g_.batch;
+    const double copy = copies_are_uniform(g_, layout) ? fitted.copy_instructions : fitted.wrapped_copy_instructions;
     const double copying =
         g_.bulk ? fitted.bulk_instructions * (fields + updated) + fitted.bulk_round_instructions / g_.batch
-                : (fields + updated) * (fitted.plane_instructions + fitted.copy_instructions * copies_of(g_, layout)) +
+                : (fields + updated) * (fitted.plane_instructions + copy * copies_of(g_, layout)) +
                       fitted.round_instructions / g_.batch;
     const double moves = fitted.moves_per_word * patch_words * (updated + (layout.threads_y > 1 ? 2 * g_.steps : 0));
     cost.instructions = g_.steps * step.instructions + patches * layout.cells_y * runs + copying + moves;
+    if (g_.batch == 1 && window_unroll() == 1 && update.partial_count == 0)
+      cost.instructions += fitted.window_moves * g_.steps * cells_kept(update) * stencil.words();
     cost.shared_cycles = g_.steps * step.shared_cycles +
                          patch_words * (patches * cost.conflict_ways + 1.0 * (fields + drained) / g_.groups);
     return cost;
@@ -378,8 +386,11 @@ class Fused final : public Template<Geometry> {
   [[nodiscard]] std::string prelude(const Geometry& g) const override {
     const PipelineConfig config = config_of(g);
     return patch_prelude(config.stencil, config.layout, config.blocks_per_sm()) +
-           fmt::format("namespace tiletune::stencil {{\nconstexpr int partial_count = {}, window_unroll = {};\n}}\n",
-                       config.update.partial_count, config.window_unroll());
+           fmt::format(
+               "namespace tiletune::stencil {{\nconstexpr int partial_count = {}, window_unroll = {};\n"
+               "constexpr bool divides = {};\n}}\n",
+               config.update.partial_count, config.window_unroll(),
+               stencil().program().operations.of(Cost::division) > 0);
   }
 
   [[nodiscard]] Pass pass(const std::string& suffix, const Geometry& g, int depth) const {

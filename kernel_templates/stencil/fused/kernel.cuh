@@ -6,7 +6,7 @@
 //
 // A level runs the stages of its step one behind the other, each on the planes that the one before has just finished.
 // Each fused step invalidates one radius of a tile's edge, so tiles overlap by depth x radius, and blocks never talk to
-// each other. The source before this declares `window_unroll`.
+// each other. The source before this declares `window_unroll`, and whether the update `divides`.
 #pragma once
 
 #include "kernel_templates/stencil/fused/copier.cuh"
@@ -278,6 +278,15 @@ class Pipeline {
   Level levels_[g.steps];
 };
 
+/// While a pipeline fills, it computes on whatever shared memory holds, and dividing zeros is many times slower.
+template <Geometry g>
+__forceinline__ void fill_with_ones() {
+  constexpr int cells = SharedLayout{g, layout, flows, arrays, array_count, lead}.start_of(Update::field_count);
+  for (int cell = threadIdx.x; cell < cells; cell += g.threads()) dynamic_shared<Real>()[cell] = 1;
+  if constexpr (g.bulk) fence_async_proxy();
+  __syncthreads();
+}
+
 /// The columns of all tiles lie end to end, `column_planes` apart, and each block takes the same length of them. The
 /// gaps between columns stand for the time that starting a chunk and passing the grid's ends take.
 template <Geometry g, bool MayReduce = true>
@@ -290,6 +299,7 @@ __forceinline__ void stream_share(const Arguments& args) {
   const i64 chunks = header.column_planes / tiling.pitch;
   const bool alike = chunks * tiling.pitch == header.column_planes;
   const i64 first = tiling.pitch * (alike ? blockIdx.x % columns * chunks + blockIdx.x / columns : blockIdx.x);
+  if constexpr (divides) fill_with_ones<g>();
   sync_with_previous_kernel();
   Totals totals;
 #pragma unroll 1

@@ -8,11 +8,12 @@ namespace tiletune::stencil::tiled {
 namespace {
 
 TILETUNE_FITTED(fitted, "stencil/tiled",
-                start_instructions = 100, plane_instructions = 15, ring_instructions = 10, copy_instructions = 3,
+                start_instructions = 100, plane_instructions = 15, ring_instructions = 16, copy_instructions = 3,
                 texture_cycles = 4,  // more than another load takes
                 warm_up_misses = 0.5,  // a chunk's first planes have long left L2 when the chunk before ends
                 halo_misses = 0.15,
                 planes_in_flight = 0.6,  // without asynchronous copies
+                async_in_flight = 1, division_registers = 4,  // for each plane ahead, and for each cell
                 streaming_cost = 0.2,  // blocks that each stream a column spread over more DRAM pages than a copy does
                 block_latency_us = 0.8, async_plane_us = 0.05, plane_us = 0.5, warps_to_fill = 16);
 
@@ -143,7 +144,8 @@ class Tiled final : public Template<Geometry> {
       demand.dram_bytes += demand.blocks * array.span(z_axis) * tile_bytes * fitted.warm_up_misses +
                            planes * (plane_bytes - tile_bytes) * fitted.halo_misses;
     }
-    demand.bytes_in_flight += plane_bytes * (g.load_path == Load::async ? g.ahead : fitted.planes_in_flight);
+    demand.bytes_in_flight +=
+        plane_bytes * (g.load_path == Load::async ? fitted.async_in_flight * g.ahead : fitted.planes_in_flight);
     demand.load_conflict_ways = std::max(demand.load_conflict_ways, ways);
     demand.store_conflict_ways = std::max(demand.store_conflict_ways, store_ways);
     demand.sector_use = std::min(demand.sector_use, model::sector_use(loaded, vector_bytes));
@@ -154,7 +156,9 @@ class Tiled final : public Template<Geometry> {
     const auto chunk = static_cast<double>(header.tilings[z_axis].pitch);
     model::Demand demand =
         sweep_demand(stencil(g), target(), g, plain_.block_count(header), chunk * g.tile_y() * g.tile_x());
-    demand.block.registers = registers(g);
+    const double dividing = plain_.divisions > 0 ? fitted.division_registers * g.cells_y * g.vector : 0;
+    demand.block.registers = registers(g) + static_cast<int>(dividing);
+    demand.register_limit = model::register_budget(g.threads());
     demand.block.shared_bytes = most_shared_bytes(g);
     demand.instructions +=
         demand.blocks * (g.threads() / 32.0) * (fitted.start_instructions + fitted.plane_instructions * chunk);

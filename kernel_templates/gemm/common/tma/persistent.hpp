@@ -7,8 +7,9 @@ namespace tiletune::gemm {
 
 TILETUNE_FITTED(persistent_fitted, "gemm/common/tma", cluster_start_us = 0.19,
                 crowding_us = 0.2,  // the next call's repacking may crowd onto the few SMs that this kernel leaves idle
-                merging_clusters = 11, merging_in_waves = 1.4, multicast_power = 3.9,  // see `l2_merging`
+                merging_clusters = 11, merging_in_waves = 1.5, multicast_power = 3.9,  // see `l2_merging`
                 merging_alone = 2.8, merging_by_rows = 0.67, merging_in_clusters = 1.5, merging_in_pairs = 0.35,
+                l2_power = 0.13, dram_power = 0.15, spare_power = 0.19, warming_us = 150,  // see `throttling`
                 short_prefetch_gain_us = 0.12, short_prefetch_loss_us = 0.1, long_prefetch_us = 0.4);
 
 int cluster_size(const auto& g) { return g.cluster_m * g.cluster_n * g.cluster_k; }
@@ -118,6 +119,16 @@ double prefetch_gain_us(const Planner& planner, const auto& g, std::int64_t bloc
   return in_time ? fitted.long_prefetch_us : -fitted.long_prefetch_us;
 }
 
+/// Long products run at the power limit, where every byte that is read from L2 or DRAM takes from the clock.
+inline double throttling(const Target& gpu, const model::Demand& demand) {
+  const auto& fitted = persistent_fitted;
+  const double arithmetic_us = demand.flops / (gpu.rates.peak_tflops(demand.unit) * 1e6);
+  const double moving_us = fitted.l2_power * demand.l2_bytes / (gpu.rates.l2_gb_s * 1e3) +
+                           fitted.dram_power * demand.dram_bytes / (gpu.rates.dram_gb_s * 1e3);
+  const double excess = std::max(0.0, moving_us / arithmetic_us - fitted.spare_power);
+  return excess * arithmetic_us / (arithmetic_us + fitted.warming_us);
+}
+
 /// `add_consumers(demand, steps)` adds what the consumers do in all steps of all blocks.
 model::Estimate persistent_estimate(const Planner& planner, const auto& g, int registers, const auto& add_consumers) {
   const Tiling t = persistent_tiling(planner, g);
@@ -135,6 +146,7 @@ model::Estimate persistent_estimate(const Planner& planner, const auto& g, int r
   demand.extra_us += ring_fitted.first_load_us - prefetch_gain_us(planner, g, demand.blocks);
   if (planner.repacks() && g.early_launch && waves(planner, g) == 1) demand.extra_us += persistent_fitted.crowding_us;
   add_consumers(demand, steps);
+  demand.unit_efficiency /= 1 + throttling(gpu, demand);
   model::Estimate estimate = model::predict(gpu, demand);
   estimate.demand.block.shared_bytes = g.shared_bytes();
   return estimate;

@@ -12,7 +12,7 @@ namespace tiletune::gemm {
 TILETUNE_FITTED(ring_fitted, "gemm/common/tma", first_load_us = 0.7,
                 converting_start = 75, converting_cost = 1.25,  // see `converting_slots`
                 converting_row_cost = 0.78, lone_converting_cost = 0.89,
-                turn_cycles = 130, promoting_cycles = 2.3,  // between two turns at promoted sums, and for each sum
+                turn_cycles = 130, promoting_cycles = 3,  // between two turns at promoted sums, and for each sum
                 row_cycles = 2, missing_row_cycles = 5.5,  // of an SM's TMA, in a tile that reaches past its input
                 stage_latencies = 4.1,    // of DRAM, while a stage is released, requested, queued and signalled
                 useful_stages = 9,      // a step also has a least time, which is what caps the depth
