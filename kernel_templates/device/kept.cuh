@@ -6,13 +6,15 @@
 
 namespace tiletune {
 
-inline int kept(int value) { return __shfl_sync(all_lanes, value, threadIdx.x % 32); }
-inline i64 kept(i64 value) { return __shfl_sync(all_lanes, value, threadIdx.x % 32); }
+template <class Integer>
+inline Integer kept(Integer value) {
+  return __shfl_sync(all_lanes, value, threadIdx.x % 32);
+}
 
 /// An address in shared memory.
 template <class T>
 inline T* kept(T* pointer) {
-  return static_cast<T*>(__cvta_shared_to_generic(static_cast<u32>(kept(shared_address(pointer)))));
+  return static_cast<T*>(__cvta_shared_to_generic(kept(shared_address(pointer))));
 }
 
 }  // namespace tiletune

@@ -48,10 +48,10 @@ TEST(EmulatedQuantised, WeightOnlySplitsKAmongTeamsBlocksAndLaunches) {
   EXPECT_TRUE(Subject("gemm/weight_only", gemm, "a100").check("tile_m=8 warp_n=16 warps_n=1 warps_k=4 tile_k=256"));
 }
 
-TEST(EmulatedQuantised, SlabsTakeTurnsAtPromotingOverMoreStepsThanOneLoadOfScales) {
+TEST(EmulatedQuantised, PromotesBySlabsOrByPairsOfStepsOverSeveralLoadsOfScales) {
   const Gemm gemm{.m = 250,
                   .n = 136,
-                  .k = 752,
+                  .k = 880,
                   .type = Type::e4m3,
                   .layout = Layout::rcr,
                   .out_type = Type::bf16,
@@ -60,6 +60,8 @@ TEST(EmulatedQuantised, SlabsTakeTurnsAtPromotingOverMoreStepsThanOneLoadOfScale
   const Subject subject("gemm/wgmma", gemm);
   EXPECT_TRUE(subject.check("tile_m=256 tile_n=128 consumers=cooperative stages=3"));
   EXPECT_TRUE(subject.check("tile_m=256 tile_n=128 consumers=cooperative stages=3 tma_store=0 split_k_per_sm=1"));
+  EXPECT_TRUE(subject.check("swap_ab=1 tile_m=32 tile_n=64 consumers=ping_pong stages=3"));
+  EXPECT_TRUE(subject.check("tile_m=128 tile_n=64 consumers=cooperative cluster_k=2 stages=3"));
 }
 
 TEST(EmulatedQuantised, MmaPromotesWithScalesThatAWarpShares) {

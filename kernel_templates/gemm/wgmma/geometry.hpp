@@ -62,7 +62,9 @@ struct Geometry {
   [[nodiscard]] constexpr int acc_in_slab() const { return right_rows() / 2; }
   /// Split terms and promoted sums keep a running total apart from the tensor core's.
   [[nodiscard]] constexpr int accumulators() const {
-    const int passing = traits.promotes ? slabs_promoted_together(slabs(), acc_in_slab()) : traits.is_split() * slabs();
+    const int passing = traits.promotes ? slabs_promoted_together(slabs(), acc_in_slab()) *
+                                              steps_promoted_together(slabs(), acc_in_slab())
+                                        : traits.is_split() * slabs();
     return (slabs() + passing) * acc_in_slab();
   }
   /// With two stages' share of a left operand that is in registers, or of a right one's many scales.

@@ -335,7 +335,7 @@ inline std::vector<Corner> corners() {
       {"FusedFiresAShot", fused, shot({41, 300}, f32, 11),
        "cells_x=6 steps=2 groups=2 bulk=0 batch=1 ahead=2 balanced=1 waves=1"},
       {"TiledLooksAheadForPoints", tiled, sparse_shot(periodic),
-       "streaming=1 vector=4 threads_x=32 threads_y=1 cells_y=1 padding=0 load_path=async ahead=2 chunk=256"},
+       "streaming=1 vector=2 threads_x=64 threads_y=1 cells_y=1 padding=0 load_path=async ahead=2 chunk=256"},
       {"FusedLooksAheadForPoints", fused, sparse_shot(clamp), "cells_x=4 steps=2 groups=2 bulk=0 batch=4 ahead=1"},
       {"FusedCopiesRowsAroundAPeriodicAxis", fused, sparse_shot(periodic), "cells_x=4 steps=1 groups=4 bulk=1 batch=1"},
       {"ResidentFiresAShot", resident, shot({47, 90}, f32, 9), "lanes=16 threads_y=8 cells_x=4 cells_y=3 depth=3"},

@@ -85,6 +85,9 @@ constexpr int right_scales(const Traits& traits, const StageLayout& stage) {
 /// Promoted sums have a total apart from the tensor core's sum. Where registers are short, slabs take turns at that.
 constexpr int slabs_promoted_together(int slabs, int acc_in_slab) { return slabs * acc_in_slab > 96 ? 1 : slabs; }
 
+/// Where they are few, one step's are promoted while the next step's are made.
+constexpr int steps_promoted_together(int slabs, int acc_in_slab) { return slabs * acc_in_slab > 32 ? 1 : 2; }
+
 /// The warps of a persistent block: its consumers, and then one that produces.
 struct WarpRoles {
   int consumers = 0;

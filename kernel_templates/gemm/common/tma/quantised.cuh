@@ -59,62 +59,89 @@ class WarpScales {
   float held_[octets];
 };
 
+/// What the sums of `Slabs` slabs are multiplied by in one step.
+template <Traits T, StageLayout S, int Slabs, int N>
+struct StepScales {
+  static constexpr int shared = shared_right_rows(T, S) >= 8 ? shared_right_rows(T, S) : 1, count = right_scales(T, S);
+  float left[2 * Slabs], right[count];
+
+  /// For the slabs from `first` on, which have the right operand's scales of those before them.
+  __forceinline__ void fetch(const auto& of_left, const auto& of_right, int first, int held) {
+    const int lane = threadIdx.x % 32;
+#pragma unroll
+    for (int i = 0; i < 2 * Slabs; ++i) left[i] = of_left.at(2 * first + i, lane / 4, held);
+#pragma unroll
+    for (int i = 0; i < (first == 0 ? count : 0); ++i)
+      right[i] = shared > 1 ? of_right.at(i / 8, i % 8, held) : of_right.at(i / 2, lane % 4 * 2 + i % 2, held);
+  }
+
+  /// The wgmma that made `acc` is done.
+  __forceinline__ void promote(float (&acc)[Slabs][N], float (*totals)[N]) const {
+    fence_accumulators(acc);
+#pragma unroll
+    for (int at = 0; at < Slabs * N; ++at) {
+      const int s = at / N, i = at % N;
+      const float scale = left[2 * s + i / 2 % 2] * right[shared > 1 ? i / 4 * 8 / shared : i / 4 * 2 + i % 2];
+      totals[s][i] = fma(acc[s][i], scale, totals[s][i]);
+    }
+  }
+};
+
 /// The tensor core keeps about 13 bits of a sum of fp8, so each step's leaves it for a total in f32. Blocks' scales
-/// apply on the way, and are fetched while the tensor core works. Meanwhile it is another warpgroup's turn there, so
-/// all that is not a wgmma must take less time than one.
+/// apply on the way, and are fetched while the tensor core works. While sums leave, it works for another warpgroup,
+/// or, if they are few, on the next step's. The compiler allows that only where no branch lies between the two.
 template <Traits T, StageLayout S, int Slabs, int N>
 __forceinline__ void multiply_promoted(const Arguments& args, Ring<S>& ring, const WorkTile& work, int slab,
                                        float (&totals)[Slabs][N], const auto& started) {
-  constexpr int shared = shared_right_rows(T, S) >= 8 ? shared_right_rows(T, S) : 1, count = right_scales(T, S);
-  constexpr int together = slabs_promoted_together(Slabs, N);
+  constexpr int together = slabs_promoted_together(Slabs, N), most_steps = steps_promoted_together(Slabs, N);
+  using Scales = StepScales<T, S, together, N>;
   WarpScales<T, S, true, 16 * Slabs> of_left(args, work, [&](int i) { return warp_row(slab + i / 16) + i % 16; });
-  WarpScales<T, S, false, 2 * N / shared> of_right(args, work, [&](int i) { return i * shared; });
-  float acc[together][N];
-  define_accumulators(acc);
+  WarpScales<T, S, false, 2 * N / Scales::shared> of_right(args, work, [&](int i) { return i * Scales::shared; });
+  float acc[most_steps][together][N];
+#pragma unroll
+  for (int i = 0; i < most_steps; ++i) define_accumulators(acc[i]);
 #pragma unroll
   for (int i = 0; i < Slabs * N; ++i) totals[i / N][i % N] = 0;
 
-  const int lane = threadIdx.x % 32, steps = work.steps;
-  const auto multiply_step = [&](int step, int held) {
-    const auto stage = ring.wait_full(slab);
-    float right[count];
+  // `held` is the first step's place among those whose scales are loaded at once.
+  const auto multiply = [&]<int Steps>(Constant<Steps>, int step, int held) {
+    typename Ring<S>::FullStage stages[Steps];
+    Scales scales[Steps];
+#pragma unroll
+    for (int i = 0; i < Steps; ++i) stages[i] = ring.wait_full(slab);
 #pragma unroll
     for (int first = 0; first < Slabs; first += together) {
+      const bool is_last = first + together == Slabs;
       begin_wgmma();
-      start_products<S>(acc, stage.left + first * (slab_bytes / 16), stage.right, false);
-      commit_wgmma();
+#pragma unroll
+      for (int i = 0; i < Steps; ++i) {
+        start_products<S>(acc[i], stages[i].left + first * (slab_bytes / 16), stages[i].right, false);
+        commit_wgmma();
+      }
       if (first == 0 && held == 0) {
         of_left.load(step + scaled_steps);
         of_right.load(step + scaled_steps);
       }
-      float left[2 * together];
 #pragma unroll
-      for (int i = 0; i < 2 * together; ++i) left[i] = of_left.at(2 * first + i, lane / 4, held);
-#pragma unroll
-      for (int i = 0; i < (first == 0 ? count : 0); ++i)
-        right[i] = shared > 1 ? of_right.at(i / 8, i % 8, held) : of_right.at(i / 2, lane % 4 * 2 + i % 2, held);
-      const bool is_last = first + together == Slabs;
-      if (is_last && step + 1 == steps) started();
-
-      wait_for_wgmma<0>();
-      fence_accumulators(acc);
-      if (is_last) ring.release(stage.index);
-#pragma unroll
-      for (int at = 0; at < together * N; ++at) {
-        const int s = at / N, i = at % N;
-        const float scale = left[2 * s + i / 2 % 2] * right[shared > 1 ? i / 4 * 8 / shared : i / 4 * 2 + i % 2];
-        totals[first + s][i] = fma(acc[s][i], scale, totals[first + s][i]);
-      }
+      for (int i = 0; i < Steps; ++i) scales[i].fetch(of_left, of_right, first, held + i);
+      if (is_last && step + Steps == work.steps) started();
+      static_for<Steps>([&](auto i) {
+        wait_for_wgmma<Steps - 1 - i.value>();
+        if (is_last) ring.release(stages[i].index);
+        scales[i].promote(acc[i], totals + first);
+      });
     }
   };
   // If only some turns of a loop loaded, the compiler would copy what they load, and so wait for it at once.
-  constexpr int turn = T.a.scales.exist() || T.b.scales.exist() ? scaled_steps : 1;
+  constexpr int turn = T.a.scales.exist() || T.b.scales.exist() ? scaled_steps : most_steps;
 #pragma unroll 1
-  for (int step = 0; step < steps; step += turn) {
+  for (int step = 0; step < work.steps; step += turn) {
 #pragma unroll
-    for (int held = 0; held < turn; ++held) {
-      if (held > 0 && step + held == steps) return;
-      multiply_step(step + held, held);
+    for (int held = 0; held < turn; held += most_steps) {
+      const int left = work.steps - step - held;
+      if (held > 0 && left == 0) return;
+      if (most_steps > 1 && left == 1) return multiply(Constant<1>{}, step + held, held);
+      multiply(Constant<most_steps>{}, step + held, held);
     }
   }
 }

@@ -193,8 +193,8 @@ void add_ring(model::Demand& demand, const Planner& planner, const auto& g, doub
 
 /// While a warpgroup adds to its totals, only the others on its tile keep the tensor cores busy.
 inline double promoting_efficiency(const StageLayout& stage, int warpgroups) {
-  const int in_slab = stage.right.rows / 2;
-  const int sums = slabs_promoted_together(stage.left.rows / slab_rows / warpgroups, in_slab) * in_slab;
+  const int slabs = stage.left.rows / slab_rows / warpgroups, in_slab = stage.right.rows / 2;
+  const int sums = steps_promoted_together(slabs, in_slab) * slabs_promoted_together(slabs, in_slab) * in_slab;
   const double multiplying = 4.0 * sums, adding = ring_fitted.turn_cycles + ring_fitted.promoting_cycles * sums;
   return std::min(1.0, warpgroups * multiplying / (multiplying + adding));
 }
