@@ -25,6 +25,7 @@
 #include "tuner/launch/capture.hpp"
 #include "tuner/launch/region.hpp"
 #include "tuner/runtime/api/evaluate.hpp"
+#include "tuner/runtime/dispatch/arguments.hpp"
 #include "tuner/runtime/service.hpp"
 
 namespace tiletune::python {
@@ -324,6 +325,16 @@ void bind_outline(nb::module_& module) {
       .def_ro("counts_steps", &Outline::counts_steps);
 }
 
+/// What the public class keeps to itself.
+struct Insider : Kernel {
+  static const runtime::Selection& selection_of(const Kernel& kernel) { return (kernel.*&Insider::selection)(); }
+};
+
+bool can_end_in_place(const StencilKernel& kernel, std::int64_t steps) {
+  const Plan& plan = Insider::selection_of(kernel).bucket({}).kernel.plan();
+  return plan.optional_workspace_bytes == 0 && !launch::schedule_in_place(plan, steps).empty();
+}
+
 void bind_stencil(nb::module_& module) {
   nb::class_<Stencil>(module, "Stencil")
       .def("__init__", from_keywords<Stencil>)
@@ -331,12 +342,16 @@ void bind_stencil(nb::module_& module) {
       .def("evaluate", evaluate_on_host);
 
   nb::class_<StencilKernel, Kernel>(module, "StencilKernel")
+      .def("_can_end_in_place", can_end_in_place)
       .def("_launch", [](const StencilKernel& kernel, const Fields& fields, const Params& params, std::int64_t steps,
-                         const Extras& extras, Address workspace, Address stream) {
+                         const Extras& extras, bool in_place, Address workspace, Address stream) {
         const nb::gil_scoped_release unlocked;  // Many steps can fill the driver's queue, and then it waits.
         with_arguments(fields, params, steps, extras, [&](StencilArguments& arguments) {
+          const runtime::Selection& selection = Insider::selection_of(kernel);
           arguments.workspace = {pointer(workspace), kernel.workspace_bytes()};
-          kernel(arguments, stream_at(stream));
+          launch::Call call = runtime::call_of(selection.signature(), arguments);
+          call.in_place = in_place;
+          selection(std::move(call), stream_at(stream));
         });
       });
 }

@@ -40,8 +40,17 @@ class GemmKernel(Kernel):
     ) -> None: ...
 
 class StencilKernel(Kernel):
+    def _can_end_in_place(self, steps: int, /) -> bool: ...
     def _launch(
-        self, fields: _Fields, params: _Params, steps: int, extras: _Extras, workspace: int, stream: int, /
+        self,
+        fields: _Fields,
+        params: _Params,
+        steps: int,
+        extras: _Extras,
+        in_place: bool,
+        workspace: int,
+        stream: int,
+        /,
     ) -> None: ...
 
 class TunedKernel(Kernel):

@@ -32,6 +32,14 @@ def test_any_step_count_reaches_any_destination(arrays, destination):
             np.testing.assert_array_equal(arrays.get(u), start)
 
 
+def test_many_odd_steps_in_place_leave_every_field_where_it_was(arrays):
+    start, steps = (grid((96, 256)), grid((96, 256))), 21
+    u, v = map(arrays.put, start)
+    tiletune.Stencil("u.next = u[0,1]; v.next = v[-1,0] + 1", boundary="periodic")(u=u, v=v, steps=steps, out=(u, v))
+    np.testing.assert_array_equal(arrays.get(u), np.roll(start[0], -steps, 1))
+    np.testing.assert_array_equal(arrays.get(v), np.roll(start[1], steps, 0) + steps)
+
+
 @pytest.mark.parametrize("destination", ["new", "inputs", "swapped"])
 def test_a_field_with_a_past_goes_in_and_out_as_a_pair(arrays, destination):
     wave = tiletune.Stencil(WAVE, boundary="periodic")

@@ -187,6 +187,9 @@ class Kernel:
             self._real._launch(*arguments)
         self._enqueue(self._compute, arguments)
 
+    def _can_end_in_place(self, steps):
+        return False  # The evaluator cannot.
+
     def _launch_named(self, *arguments):
         if self._real:
             self._real._launch_named(*arguments)
@@ -227,7 +230,8 @@ class Tuner:
         return self._real.custom(problem, *rest)
 
     def stencil(self, problem, *rest):
-        return Kernel(problem.evaluate, self._real.stencil(problem, *rest) if self.compiles else None)
+        real = self._real.stencil(problem, *rest) if self.compiles else None
+        return Kernel(lambda *arguments: problem.evaluate(*arguments[:-1]), real)
 
 
 class _Device(nullcontext):

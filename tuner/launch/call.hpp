@@ -31,6 +31,8 @@ struct Call {
   std::optional<std::int64_t> size{};  ///< Required if it has a range.
   std::int64_t steps = 1;
   Workspace workspace{};
+  /// Odd steps, too, end in `current`. Only if `schedule_in_place` has passes for them, and no workspace is optional.
+  bool in_place = false;
 };
 
 /// Puts a call together by name. Each step throws bad_input for a name that is unknown, repeated or missing.

@@ -211,7 +211,7 @@ void Kernel::operator()(Call call, Stream stream) const {
   state_->prepare(device);
   const bool captured = is_capturing(stream);
   if (captured && !state_->in_a_graph.exchange(true)) keep_for_ever(state_);
-  std::vector<Repeat> passes = schedule(plan(), call.steps);
+  std::vector<Repeat> passes = (call.in_place ? schedule_in_place : schedule)(plan(), call.steps);
   const std::int64_t least_bytes = plan().workspace_bytes - plan().optional_workspace_bytes;
   const Repeat step_by_step{0, call.steps};
   const std::int64_t wanted_bytes = passes.front() == step_by_step ? least_bytes : plan().workspace_bytes;

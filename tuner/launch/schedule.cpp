@@ -32,13 +32,8 @@ std::vector<std::array<Way, 2>> cheapest_ways(const std::vector<Pass>& passes, s
   return ways;
 }
 
-}  // namespace
-
-std::vector<Repeat> schedule(const Plan& plan, std::int64_t steps) {
-  const std::vector<Pass>& passes = plan.passes;
-  if (steps <= 0 || passes.empty()) return {};
-  if (passes.size() == 1 && passes[0].depth == 1) return {{0, steps}};
-
+/// Empty if no passes make an odd, or an even, number of swaps.
+std::vector<Repeat> cheapest_passes(const std::vector<Pass>& passes, std::int64_t steps, bool swaps) {
   // Among any 2d passes, some can be traded for passes of the best depth d, with the same steps and the same parity.
   // So all but a bounded remainder goes to that depth, and only the remainder needs a search.
   const auto best = std::ranges::min_element(passes, {}, [](const Pass& pass) { return pass.cost / pass.depth; });
@@ -50,8 +45,8 @@ std::vector<Repeat> schedule(const Plan& plan, std::int64_t steps) {
 
   std::int64_t left = steps - bulk * best->depth;
   const auto ways = cheapest_ways(passes, left);
-  auto odd = (steps - (best->swaps ? bulk : 0)) % 2;
-  if (std::isinf(ways[left][odd].cost)) throw failure("the plan has no pass of depth 1; this is a bug in its family");
+  auto odd = (swaps + (best->swaps ? bulk : 0)) % 2;
+  if (std::isinf(ways[left][odd].cost)) return {};
   while (left > 0) {
     const std::size_t pass = ways[left][odd].last_pass;
     ++repeats[pass].count;
@@ -60,6 +55,30 @@ std::vector<Repeat> schedule(const Plan& plan, std::int64_t steps) {
   }
   std::erase_if(repeats, [](const Repeat& repeat) { return repeat.count == 0; });
   return repeats;
+}
+
+double cost_of(const Plan& plan, const std::vector<Repeat>& repeats) {
+  double cost = 0;
+  for (const Repeat& repeat : repeats) cost += static_cast<double>(repeat.count) * plan.passes[repeat.pass].cost;
+  return cost;
+}
+
+}  // namespace
+
+std::vector<Repeat> schedule(const Plan& plan, std::int64_t steps) {
+  const std::vector<Pass>& passes = plan.passes;
+  if (steps <= 0 || passes.empty()) return {};
+  if (passes.size() == 1 && passes[0].depth == 1) return {{0, steps}};
+  std::vector<Repeat> repeats = cheapest_passes(passes, steps, steps % 2 == 1);
+  if (repeats.empty()) throw failure("the plan has no pass of depth 1; this is a bug in its family");
+  return repeats;
+}
+
+std::vector<Repeat> schedule_in_place(const Plan& plan, std::int64_t steps) {
+  if (steps <= 0 || plan.passes.empty()) return {};
+  const std::vector<Repeat> repeats = cheapest_passes(plan.passes, steps, false);
+  const double copy_cost = std::ranges::min(plan.passes, {}, &Pass::cost).cost;
+  return cost_of(plan, repeats) <= cost_of(plan, schedule(plan, steps)) + copy_cost ? repeats : std::vector<Repeat>();
 }
 
 }  // namespace tiletune::launch

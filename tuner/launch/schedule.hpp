@@ -20,4 +20,8 @@ struct Repeat {
 /// is odd exactly when `steps` is.
 std::vector<Repeat> schedule(const Plan& plan, std::int64_t steps);
 
+/// The same with an even number of swaps, which leaves the newest values where they were. Empty if that takes longer
+/// than `schedule` and a copy, or cannot be done.
+std::vector<Repeat> schedule_in_place(const Plan& plan, std::int64_t steps);
+
 }  // namespace tiletune::launch

@@ -99,15 +99,29 @@ __forceinline__ void for_each_point(const Arguments& args, int set, Position fir
   });
 }
 
-/// The next plane on which some columns may have a point.
+/// Planes outside which some columns have no point. `include_from(z)` calls `include` for each of them.
 class PlaneFilter {
  public:
-  /// If plane `z` is past it, calls `include_all()` to find the next among `planes` from there on.
-  template <class IncludeAll>
-  __forceinline__ void move_to(Index z, Index planes, IncludeAll&& include_all) {
+  /// If plane `z` is past the next that may have one, finds the next among `planes` from there on.
+  __forceinline__ void move_to(Index z, Index planes, const auto& include_from) {
     if (__builtin_expect(z <= next_, true)) return;
     next_ = z + planes;
-    include_all();
+    include_from(z);
+  }
+
+  /// Finds the first and the last among `planes` from `z` on.
+  __forceinline__ void enclose(Index z, Index planes, const auto& include_from) {
+    const Index end = z + planes;
+    Index first = end;
+#pragma unroll 1
+    for (; z < end; z = next_ + 1) {
+      next_ = end;
+      include_from(z);
+      if (next_ == end) break;
+      first = lesser(first, next_);
+      last_ = next_;
+    }
+    next_ = first;
   }
 
   /// Takes in the points that a box meets when it looks `dz` planes ahead.
@@ -119,10 +133,11 @@ class PlaneFilter {
     });
   }
 
-  [[nodiscard]] bool passes(Index z) const { return __builtin_expect(z >= next_, false); }
+  [[nodiscard]] bool passes(Index z) const { return __builtin_expect((z >= next_) & (z <= last_), false); }
 
  private:
-  Index next_ = -(Index(1) << (8 * sizeof(Index) - 2));
+  static constexpr Index farthest = ~(Index(1) << (8 * sizeof(Index) - 1));
+  Index next_ = -farthest, last_ = farthest;
 };
 
 /// Whether `stage` is one of a launch's. One that fuses has `all_stages`.
@@ -137,19 +152,16 @@ class PointFinder {
   /// earliest plane as it goes; only once it has passed a point, or `planes` planes, does that read the index.
   template <int launched, int Rows, int Cells>
   __forceinline__ void look_ahead(const Arguments& args, Position first, Index planes) {
-    sources_.move_to(first.z, planes, [&] {
-      static_for<injection_count>([&](auto i) {
-        constexpr Injection from = injection_at<i.value>;
-        constexpr int dz = from.offset[z_axis], dy = from.offset[y_axis], dx = from.offset[x_axis];
-        if constexpr (is_among(from.stage, launched))
-          sources_.include<Rows, Cells, Aligned && dx == 0>(args, from.set, dz, {first.z, first.y + dy, first.x + dx});
-      });
+    for_each_filter<launched, Rows, Cells>(args, first, [&](PlaneFilter& filter, const auto& include_from) {
+      filter.move_to(first.z, planes, include_from);
     });
-    receivers_.move_to(first.z, planes, [&] {
-      static_for<Update::set_count>([&](auto set) {
-        if constexpr (is_among(points_at<set.value>.stage, launched))
-          receivers_.include<Rows, Cells, Aligned>(args, set, 0, first);
-      });
+  }
+
+  /// The same once and for all, which takes no registers from a loop. Planes between two points then cost a lookup.
+  template <int launched, int Rows, int Cells>
+  __forceinline__ void look_through(const Arguments& args, Position first, Index planes) {
+    for_each_filter<launched, Rows, Cells>(args, first, [&](PlaneFilter& filter, const auto& include_from) {
+      filter.enclose(first.z, planes, include_from);
     });
   }
 
@@ -195,6 +207,25 @@ class PointFinder {
   }
 
  private:
+  template <int launched, int Rows, int Cells>
+  __forceinline__ void for_each_filter(const Arguments& args, Position first, const auto& body) {
+    if constexpr (Update::set_count == 0) return;
+    body(sources_, [&](Index z) {
+      static_for<injection_count>([&](auto i) {
+        constexpr Injection from = injection_at<i.value>;
+        constexpr int dz = from.offset[z_axis], dy = from.offset[y_axis], dx = from.offset[x_axis];
+        if constexpr (is_among(from.stage, launched))
+          sources_.include<Rows, Cells, Aligned && dx == 0>(args, from.set, dz, {z, first.y + dy, first.x + dx});
+      });
+    });
+    body(receivers_, [&](Index z) {
+      static_for<Update::set_count>([&](auto set) {
+        if constexpr (is_among(points_at<set.value>.stage, launched))
+          receivers_.include<Rows, Cells, Aligned>(args, set, 0, {z, first.y, first.x});
+      });
+    });
+  }
+
   static Real* values_of(const Arguments& args, int set, const StepValues& step) {
     return static_cast<Real*>(args.points[set].values) + step.row(args) * args.points[set].stride;
   }

@@ -82,7 +82,7 @@ class Resident final : public Template<Geometry> {
   }
 
   [[nodiscard]] std::string prelude(const Geometry& g) const override {
-    return patch_prelude(stencil_, layout(g), std::clamp(model::occupancy(target(), block(g)).blocks_per_sm, 1, 2));
+    return patch_prelude(stencil_, layout(g), std::clamp(model::occupancy(target(), block(g)).blocks_per_sm, 1, 4));
   }
 
   [[nodiscard]] Plan plan_for(const Geometry& g) const override {

@@ -199,6 +199,7 @@ __forceinline__ void stream_tile(Sweep& sweep) {
   const int rounds = warm_up + int(lesser(chunk, extent_of<z_axis>(args) - origin.z));
 
   VectorPoints points;
+  points.look_through<stage, cells_y, vector>(args, {origin.z, y, x}, rounds - warm_up);
   Columns<array_count> columns(args, origin);
   const auto fetch = [&](int round) {
     for_each_array<stage>([&](auto array) {
@@ -216,10 +217,7 @@ __forceinline__ void stream_tile(Sweep& sweep) {
     __syncthreads();
     fetch(round + ahead);
     for_each_array<stage>([&](auto array) { static_cast<Column<array.value>&>(columns).advance(round); });
-    if (round < warm_up) continue;
-    const Position first{origin.z - warm_up + round, y, x};
-    points.look_ahead<stage, cells_y, vector>(args, first, chunk);
-    update_plane<stage>(sweep, points, columns, first);
+    if (round >= warm_up) update_plane<stage>(sweep, points, columns, {origin.z - warm_up + round, y, x});
   }
 }
 

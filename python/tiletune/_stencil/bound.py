@@ -198,7 +198,7 @@ class _State:
         problem.outline()  # It may not take so many steps.
         if len(self._launchers) >= _MOST_REMEMBERED:
             self._launchers.clear()
-        launcher = self._launchers[key] = Launcher(problem, self.library, self.device)
+        launcher = self._launchers[key] = Launcher(problem, steps, self.library, self.device)
         return launcher
 
     def _prepare_extras(self, steps: int, scalars: list[tuple[str, int]]) -> Any:

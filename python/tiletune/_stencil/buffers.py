@@ -61,12 +61,15 @@ class Buffers:
                     raise BadInput("out holds the same memory twice; pass a separate array for each result")
                 targets.append((view, ()))
 
-    def advance(self, steps: int, fuses: bool) -> list[tuple[View, ...]]:
+    def advance(self, steps: int, fuses: bool, can_end_in_place: bool) -> list[tuple[View, ...]]:
         """The written fields after `steps`. `fuses` says that the kernel takes several steps in a pass."""
         if steps == 0:
             return self._deliver({name: self._unchanged(name) for name in self._layout.targets})
 
-        routes = [self._route(field, steps) for field in self._layout.fields.values()]
+        if steps % 2 and can_end_in_place and self._is_all_in_place():
+            self._script.in_place = True
+        swaps = steps + self._script.in_place
+        routes = [self._route(field, swaps) for field in self._layout.fields.values()]
         updated = [(field, source, odd, even) for field, source, odd, even in routes if odd and even]
         for field, _, odd, _ in updated:
             if field.keeps_previous:
@@ -75,7 +78,7 @@ class Buffers:
         # before for the rest, and an odd count of those costs a fused kernel two more passes, where a copy costs one.
         must_copy = any(field.keeps_previous or field.writes_halo for field, *_ in updated)
         is_in_place = all(self._is_same(even, source) for _, source, _, even in updated)
-        if is_in_place or must_copy or (fuses and steps % 2 == 0 and steps > 2):
+        if self._script.in_place or is_in_place or must_copy or (fuses and steps % 2 == 0 and steps > 2):
             for field, source, _, even in updated:
                 self._copy(even, source, ghosts_of(field))
             self._script.runs.append(([field_slots(f, even or source, odd) for f, source, odd, even in routes], steps))
@@ -83,7 +86,16 @@ class Buffers:
             self._script.runs.append(([field_slots(field, source, odd) for field, source, odd, _ in routes], 1))
             rest = [field_slots(field, odd or source, even) for field, source, odd, even in routes]
             self._script.runs.append((rest, steps - 1))
-        return self._deliver({r.field.name: self._outcome(r, steps) for r in routes if r.field.is_written})
+        return self._deliver({r.field.name: self._outcome(r, swaps) for r in routes if r.field.is_written})
+
+    def _is_all_in_place(self) -> bool:
+        """Whether `out` asks for every updated field where it is, and for no step before."""
+        layout = self._layout
+        updated = [field for field in layout.fields.values() if field.is_read and field.is_written]
+        return not any(field.keeps_previous for field in updated) and all(
+            any(self._is_same(view, layout.sources[field.name][0]) for view in layout.targets[field.name])
+            for field in updated
+        )
 
     def _route(self, field: Field, steps: int) -> _Route:
         if not field.is_read:

@@ -28,7 +28,7 @@ class Call:
     def __init__(self, definition: Definition, given: Given, steps: int) -> None:
         self.layout = layout = Layout(definition, given)
         params = dict(given.numbers) | definition.params
-        self.launcher = Launcher(layout.problem(steps, params), given.library, layout.device)
+        self.launcher = Launcher(layout.problem(steps, params), steps, given.library, layout.device)
         self.launcher.problem.outline()  # It may not take so many steps.
         self._steps, self._names, self._counts_steps = steps, tuple(layout.out), layout.names.counts_steps
         self._halo_checks = halo_checks(layout)
@@ -53,7 +53,7 @@ class Call:
         if self._halo_checks:
             check_halos(self._halo_checks, given)
         kernel = None if self.layout.device == HOST else launcher.kernel(tuner or default_tuner())
-        key: list[Any] = [kernel is not None and kernel[2]]
+        key: list[Any] = [kernel is not None and kernel[2], kernel is not None and kernel[3]]
         for slot, other, least, most in self._neighbours:
             distance = addresses[other] - addresses[slot]
             key.append(distance if least <= distance <= most else None)
@@ -70,21 +70,21 @@ class Call:
             more = NO_EXTRAS
             if extras:
                 more = extras.arguments(addresses, done, [addresses[slot] for slot in samples], done, steps)
-            launcher.run(kernel, arrays[0], addressed(fields, addresses), params, steps, more)
+            launcher.run(kernel, arrays[0], addressed(fields, addresses), params, steps, more, script.in_place)
             done += steps
         if script.after:
             copy_all(library, arrays, script.after)
         return result_of(self._names, results, arrays)
 
     def _plan(self, given: Given, key: tuple[Any, ...]) -> _Plan:
-        """`key` says whether the kernel fuses steps, and then how the arrays of `out` overlap the others."""
+        """`key` says whether the kernel fuses steps, whether it can end in place, and how `out` overlaps the others."""
         script, reductions = Script(len(given.arrays)), self.layout.names.reductions
         if reductions and self._steps == 0:
             raise BadInput(f"the reduction '{reductions[0]}' has no value after 0 steps; take at least 1")
         extras = Extras(self.layout, given, script)
         extras.check_steps(0, self._steps)
         samples, returned = extras.add_samples(self._steps)
-        fields = Buffers(self.layout, given.addresses, script).advance(self._steps, key[0])
+        fields = Buffers(self.layout, given.addresses, script).advance(self._steps, *key[:2])
         results = [[view.slot for view in views] for views in fields] + [[s] for s in returned + extras.reductions]
         if len(self._plans) >= _MOST_REMEMBERED:
             self._plans.clear()

@@ -36,6 +36,8 @@ class Script:
         self.before: list[_Copy] = []
         self.runs: list[tuple[list[FieldSlots], int]] = []
         """The fields and the steps of each."""
+        self.in_place = False
+        """Odd steps, too, end where they began."""
         self.after: list[_Copy] = []
 
     def new(self, shape: Sizes, dtype: Any, strides: Sizes | None = None, halo: Halo = ()) -> View:
@@ -87,15 +89,20 @@ def addressed(fields: list[FieldSlots], addresses: list[int]) -> list[tuple[str,
 class Launcher:
     """Runs one problem, on the current stream of the current GPU, or on the host."""
 
-    def __init__(self, problem: _native.Stencil, library: GridLibrary, device: int) -> None:
-        self.problem, self._library, self._device = problem, library, device
+    def __init__(self, problem: _native.Stencil, steps: int, library: GridLibrary, device: int) -> None:
+        self.problem, self._steps, self._library, self._device = problem, steps, library, device
 
-    def kernel(self, tuner: Tuner) -> tuple[_native.StencilKernel, int, bool]:
-        """With its workspace in bytes, and whether it takes several steps in a pass."""
-        known: tuple[_native.StencilKernel, int, bool] | None = tuner._calls.get(self)
+    def kernel(self, tuner: Tuner) -> tuple[_native.StencilKernel, int, bool, bool]:
+        """With its workspace in bytes, whether it takes several steps in a pass, and whether it can end in place."""
+        known: tuple[_native.StencilKernel, int, bool, bool] | None = tuner._calls.get(self)
         if known is None:
             kernel = tuner._native.stencil(self.problem, self._library.stream(self._device), False)
-            known = kernel, kernel.workspace_bytes, kernel.family == "stencil/fused"
+            known = (
+                kernel,
+                kernel.workspace_bytes,
+                kernel.family == "stencil/fused",
+                kernel._can_end_in_place(self._steps),
+            )
             tuner._remember(self, known, kernel)
         return known
 
@@ -105,14 +112,16 @@ class Launcher:
         with self._library.on_device(self._device):
             return tuner._native.stencil(self.problem, self._library.stream(self._device), tune)
 
-    def run(self, known: Any, like: Array, fields: Any, params: Any, steps: int, extras: Any) -> None:
+    def run(
+        self, known: Any, like: Array, fields: Any, params: Any, steps: int, extras: Any, in_place: bool = False
+    ) -> None:
         """`known` is the result of `kernel`, unless this is the host."""
         library = self._library
         if self._device == HOST:
             self.problem.evaluate(fields, params, steps, extras)
             return
-        kernel, workspace_bytes, _ = known
+        kernel, workspace_bytes, _, _ = known
         # Given none, the kernel allocates its own, or else takes its steps unfused.
         scratch = library.scratch_if_free(like, workspace_bytes) if workspace_bytes else None
         workspace = 0 if scratch is None else library.address(scratch)
-        kernel._launch(fields, params, steps, extras, workspace, library.stream(self._device))
+        kernel._launch(fields, params, steps, extras, in_place, workspace, library.stream(self._device))

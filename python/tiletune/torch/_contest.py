@@ -129,6 +129,8 @@ class Contest:
                 if not self._agree(call, 0):
                     return self._span(mode, span, "results differ")
                 times.append(self._race(call, tokens))
+                if times[-1][0].gpu_us > times[-1][1].gpu_us * _NOISE:  # That loses it the span.
+                    break
         except torch.cuda.OutOfMemoryError:
             return self._span(mode, span, "no memory to compare")
         ours, theirs = zip(*times, strict=True)

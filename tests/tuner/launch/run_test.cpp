@@ -193,6 +193,14 @@ TEST(Schedule, TakesAnyNumberOfSteps) {
               ElementsAre(Repeat{0, 1}, Repeat{1, 100'000'000'000}));
 }
 
+TEST(Schedule, EndsInPlaceOnlyWhereThatBeatsACopy) {
+  EXPECT_THAT(schedule_in_place({.passes = {{}, {4, {}, 1}}}, 13), ElementsAre(Repeat{0, 1}, Repeat{1, 3}));
+  EXPECT_THAT(schedule_in_place({.passes = {{}, {3, {}, 1}}}, 13), testing::IsEmpty());
+  EXPECT_THAT(schedule_in_place({.passes = {{}}}, 13), testing::IsEmpty());
+  EXPECT_THAT(schedule_in_place({.passes = {{}, {8, {}, 1}, {9, {}, 1}}}, 9), ElementsAre(Repeat{0, 1}, Repeat{1, 1}));
+  EXPECT_THAT(schedule_in_place({.passes = {{}, {4, {}, 1}, {9, {}, 1}}}, 9), testing::IsEmpty());
+}
+
 TEST(Codec, RoundTripsAndRefusesDamage) {
   const Signature signature = signature_of(Gemm{.m = {9, 16}, .n = 8, .k = 8, .bias = true});
   EXPECT_EQ(archive::decode<Signature>(archive::encode(signature)), signature);
