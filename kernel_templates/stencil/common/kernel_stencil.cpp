@@ -15,7 +15,7 @@
 namespace tiletune::stencil {
 namespace {
 
-TILETUNE_FITTED(fitted, "stencil/common", branch_instructions = 15, branchless_instructions = 4, saved_in_a_plane = 0.3, saved_across_planes = 0.46);
+TILETUNE_FITTED(fitted, "stencil/common", branch_instructions = 17, branchless_instructions = 5.2, saved_in_a_plane = 0.36, saved_across_planes = 0.5);
 
 void include_read(InputArray& array, const Offset& offset) {
   const int dz = offset[z_axis];

@@ -52,6 +52,16 @@ struct Chunk {
   [[nodiscard]] bool stores(int plane) const { return u32(plane - store_from) < u32(store_to - store_from); }
 };
 
+/// The first step cannot update the rows at a tile's edge, so a field that only a cell's own row reads is not needed
+/// there.
+template <int field>
+constexpr bool skips_edge_rows = [] {
+  bool is_read_along_y = false;
+  for (int array = 0; array < array_count; ++array)
+    is_read_along_y |= arrays[array].field == field && arrays[array].span(y_axis) > 0;
+  return flow_at<field> == Flow::input && !is_read_along_y && Update::stage_count == 1 && layout.tile_y() > 1;
+}();
+
 /// A thread's share of the copies. Its pointers run along z, since every instruction here is taken from the arithmetic.
 template <Geometry g>
 class Copier {
@@ -69,6 +79,10 @@ class Copier {
       y_[i] = thread_tile.span_y.source(cell / tile_x);
       x_[i] = thread_tile.span_x.source(cell % tile_x, pack);
       keeps_[i] = thread_tile.span_y.keeps(cell / tile_x) & thread_tile.span_x.keeps(cell % tile_x);
+      constexpr Reach reach = Update::reach[0];
+      const int row = cell / tile_x, later_steps = args.header.depth - 1;
+      is_updated_[i] = (row >= thread_tile.span_y.keep_from - later_steps * reach.before[y_axis]) &
+                       (row < thread_tile.span_y.keep_to + later_steps * reach.after[y_axis]);
     }
     static_for<Update::field_count>([&](auto field) {
       constexpr int f = field.value;
@@ -140,7 +154,8 @@ class Copier {
       const auto* from = static_cast<const Stored<f>*>(from_[f]);
 #pragma unroll
       for (int i = 0; i < count; ++i)
-        copy_pack_if<f>(wanted & has_copy(i), to + i * cells_apart, from + offset<f>(args_.views[f], i));
+        copy_pack_if<f>(wanted & has_copy(i) & (is_updated_[i] | !skips_edge_rows<f>), to + i * cells_apart,
+                        from + offset<f>(args_.views[f], i));
       from_[f] = from + (wraps ? (1 - extent_of<z_axis>(args_)) * stride(f) : stride(f));
     });
     if (wraps) z_ = 0;
@@ -185,7 +200,7 @@ class Copier {
   Chunk chunk_;
   int first_cell_;
   Index z_, y_[count], x_[count];
-  bool keeps_[count];
+  bool keeps_[count], is_updated_[count];
   const void* from_[Update::field_count];
   void* to_[Update::field_count];
 };

@@ -11,20 +11,23 @@ namespace {
 
 // Fitted to an H100.
 TILETUNE_FITTED(fitted, "stencil/fused",
-                overlap_cost = 0.7, balanced_overlap_cost = 1.6,  // DRAM bytes for each byte by which tiles overlap
+                overlap_cost = 0.38, balanced_overlap_cost = 1.6,  // DRAM bytes for each byte by which tiles overlap
                 seam_bytes = 90, balanced_seam_bytes = 420,  // for each sector that two blocks write
                 streaming_efficiency = 0.93, unit_efficiency = 0.95, block_latency_us = 1.5,
                 round_instructions = 30, plane_instructions = 6, copy_instructions = 5,  // of the copier
-                wrapped_copy_instructions = 15, bulk_round_instructions = 40, bulk_instructions = 4,
+                wrapped_copy_instructions = 17, bulk_round_instructions = 40, bulk_instructions = 4.9,
+                crowding_cost = 0.098, crowding_bytes = 40000,  // more in flight on an SM drives a tile's margins out of L2
+                shared_registers = 1.1,  // for each word and field, if cells have arithmetic in common
+                reducing_registers = 3,  // for each word, beside the copier's addresses
                 moves_per_word = 0.2,  // wide accesses want their registers in a row
-                barrier_cycles = 25, bulk_barrier_cycles = 150,
-                branch_cycles = 150,  // over code that seldom runs: a search for points, or a second division
-                window_moves = 0.35,  // for each word of a window that is not unrolled
-                address_cycles = 450, f64_address_cycles = 100,  // f64 leaves every other issue slot free for them
-                exchange_stall = 0.3, exchange_power = 1.7,  // halos share one memory, so a second block hides little
-                cached_instructions = 2000,  // a loop that outgrows the 32 KiB cache waits for its own code
+                barrier_cycles = 30, bulk_barrier_cycles = 260,
+                branch_cycles = 120,  // over code that seldom runs: a search for points, or a second division
+                window_moves = 0.39,  // for each word of a window that is not unrolled
+                address_cycles = 140, f64_address_cycles = 100,  // f64 leaves every other issue slot free for them
+                exchange_stall = 0.27, exchange_power = 1.7,  // halos share one memory, so a second block hides little
+                cached_instructions = 2600,  // a loop that outgrows the 32 KiB cache waits for its own code
                 fetch_instructions = 4000, most_fetch_cost = 0.3,
-                spill_cost = 0.02, spill_margin = 14,  // spills start this many registers short of the limit
+                spill_cost = 0.018, spill_margin = 18,  // spills start this many registers short of the limit
                 shallow_dram_cost = 1.2, shallow_in_l2 = 0.7);  // a pass for leftover steps, against a deep one
 
 /// One way to evaluate an update as the planes arrive: gathered from a window of planes, or scattered.
@@ -175,8 +178,11 @@ class PipelineConfig {
     const double uncached =
         std::max(0.0, std::max(g_.batch, window_unroll()) * cost.instructions - fitted.cached_instructions);
     const double fetching = 1 + std::min(uncached / fitted.fetch_instructions, fitted.most_fetch_cost);
+    const double for_each_word = fitted.shared_registers * stencil.repeats * stencil.loaded_count() +
+                                 (stencil.program().reductions.empty() || g_.bulk ? 0 : fitted.reducing_registers);
+    const double wanted = registers() + for_each_word * layout.patch_cells() * stencil.words();
     const double spilling =
-        1 + fitted.spill_cost * std::max(0.0, registers() + fitted.spill_margin - model::register_budget(g_.threads()));
+        1 + fitted.spill_cost * std::max(0.0, wanted + fitted.spill_margin - model::register_budget(g_.threads()));
     const double planes = tiles.tilings[z_axis].pitch + depth * update.trail() + lag(depth);
     const double warp_planes = demand.blocks * planes * g_.threads() / 32;
     demand.unit = stencil.unit();
@@ -241,6 +247,8 @@ class PipelineConfig {
     demand.dram_bytes =
         (fields * (once + overlap_cost * (loaded - once)) + updated * written) / fitted.streaming_efficiency;
     if ((fields + updated) * array_bytes < target_.l2_bytes / 2.0) demand.dram_bytes = 0;
+    const double crowding = blocks_per_sm() * plane_bytes * g_.batch * g_.ahead * fields / fitted.crowding_bytes;
+    demand.dram_bytes *= 1 + fitted.crowding_cost * std::max(0.0, crowding - 1) * (loaded - once) / loaded;
     demand.bytes_in_flight = g_.async ? plane_bytes * g_.batch * g_.ahead * (fields + updated) : plane_bytes;
   }
 

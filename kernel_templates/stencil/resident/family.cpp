@@ -8,10 +8,10 @@ namespace tiletune::stencil::resident {
 namespace {
 
 TILETUNE_FITTED(fitted, "stencil/resident",
-                barrier_us = 0.045,  // each step waits for one
-                start_us = 0.2,      // of a block
-                bytes_per_cycle = 22,  // at which a block loads and stores its tile, which overlaps with no step
-                start_instructions = 100, access_instructions = 5, step_instructions = 4);
+                barrier_us = 0.026,  // each step waits for one
+                start_us = 0.18,      // of a block
+                bytes_per_cycle = 20,  // at which a block loads and stores its tile, which overlaps with no step
+                start_instructions = 100, access_instructions = 6.2, step_instructions = 3.8);
 
 class Resident final : public Template<Geometry> {
  public:

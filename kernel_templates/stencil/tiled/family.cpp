@@ -8,14 +8,14 @@ namespace tiletune::stencil::tiled {
 namespace {
 
 TILETUNE_FITTED(fitted, "stencil/tiled",
-                start_instructions = 100, plane_instructions = 15, ring_instructions = 16, copy_instructions = 3,
+                start_instructions = 100, plane_instructions = 15, ring_instructions = 16, copy_instructions = 3.3,
                 texture_cycles = 4,  // more than another load takes
                 warm_up_misses = 0.5,  // a chunk's first planes have long left L2 when the chunk before ends
                 halo_misses = 0.15,
                 planes_in_flight = 0.6,  // without asynchronous copies
                 async_in_flight = 1, division_registers = 4,  // for each plane ahead, and for each cell
                 streaming_cost = 0.2,  // blocks that each stream a column spread over more DRAM pages than a copy does
-                block_latency_us = 0.8, async_plane_us = 0.05, plane_us = 0.5, warps_to_fill = 16);
+                block_latency_us = 0.67, async_plane_us = 0.05, plane_us = 0.5, warps_to_fill = 16);
 
 /// The vectors that a thread reads from a ring in one round.
 int ring_reads(const Geometry& g, const InputArray& array, const Ring& ring) {
