@@ -82,7 +82,8 @@ class Resident final : public Template<Geometry> {
   }
 
   [[nodiscard]] std::string prelude(const Geometry& g) const override {
-    return patch_prelude(stencil_, layout(g), std::clamp(model::occupancy(target(), block(g)).blocks_per_sm, 1, 4));
+    // Tighter bounds let the next launch's blocks crowd in beside these, and spread unevenly.
+    return patch_prelude(stencil_, layout(g), std::clamp(model::occupancy(target(), block(g)).blocks_per_sm, 1, 2));
   }
 
   [[nodiscard]] Plan plan_for(const Geometry& g) const override {

@@ -28,15 +28,24 @@ struct Cell : PatchCell<stage> {
   }
 };
 
-__forceinline__ Patches load(const Arguments& args, const ThreadTile& thread_tile, Index z) {
+/// A launch is short, so the rows' addresses are worked out while the one before it still runs.
+__forceinline__ Patches wait_and_load(const Arguments& args, const ThreadTile& thread_tile, Index z) {
+  const void* rows[Update::field_count][cells_y];
+  for_each_field<is_loaded>([&](auto field) {
+#pragma unroll
+    for (int y = 0; y < cells_y; ++y) {
+      const i64 offset = row_offset(args.views[field], z, thread_tile.span_y.source(thread_tile.y + y));
+      rows[field][y] = computed_once(cells_of<field.value>(args, field, 0) + offset);
+    }
+  });
+  sync_with_previous_kernel();
   Patches patches;
   for_each_field<is_loaded>([&](auto field) {
     constexpr int f = field.value;
     const FieldView& view = args.views[f];
     for_each_cell<pack>([&](int y, int x) {
-      const i64 offset = row_offset(view, z, thread_tile.span_y.source(thread_tile.y + y)) +
-                         column_offset<f>(view, thread_tile.span_x.source(thread_tile.x + x, pack));
-      patches.of_field[f].set(y, x, cells_at<f, pack>(cells_of<f>(args, f, 0) + offset));
+      const i64 column = column_offset<f>(view, thread_tile.span_x.source(thread_tile.x + x, pack));
+      patches.of_field[f].set(y, x, cells_at<f, pack>(static_cast<const Stored<f>*>(rows[f][y]) + column));
     });
   });
   return patches;
@@ -122,8 +131,7 @@ extern "C" __global__ void __launch_bounds__(layout.threads(), blocks_per_sm)
   const Position tile = tile_of_block(args.header);
   const ThreadTile thread_tile(args.header, tile, threadIdx.x);
   const Position corner = thread_tile.corner(Update::rank == axes ? tile.z : 0);
-  sync_with_previous_kernel();
-  State state{load(args, thread_tile, corner.z)};
+  State state{wait_and_load(args, thread_tile, corner.z)};
   state.points.look_ahead<all_stages, cells_y, cells_x>(args, corner, 1);
   static_for<Update::stage_count>(
       [&](auto stage) { exchange_halos<stage.value, true>(state.patches, thread_tile, 0); });
