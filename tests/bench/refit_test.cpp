@@ -46,7 +46,7 @@ TEST(Refit, RecoversAConstantFromTheTimesThatItCaused) {
   group->values[0] = defaults[0];
 
   const std::string report = refit("stencil/resident", exported);
-  EXPECT_THAT(report, HasSubstr(" 0.000 after\nbarrier_us = 0.1,  // was 0.045\n"));
+  EXPECT_THAT(report, HasSubstr(fmt::format(" 0.000 after\nbarrier_us = 0.1,  // was {}\n", defaults[0])));
   EXPECT_THAT(report, testing::Not(HasSubstr("0.000 before")));
   for (std::size_t i = 1; i < defaults.size(); ++i) EXPECT_NEAR(group->values[i] / defaults[i], 1, 0.02) << report;
   std::ranges::copy(defaults, group->values.begin());

@@ -13,7 +13,7 @@ TILETUNE_FITTED(fitted, "stencil/tiled",
                 warm_up_misses = 0.5,  // a chunk's first planes have long left L2 when the chunk before ends
                 halo_misses = 0.15,
                 planes_in_flight = 0.6,  // without asynchronous copies
-                async_in_flight = 1, division_registers = 4,  // for each plane ahead, and for each cell
+                division_registers = 4,  // for each cell
                 streaming_cost = 0.2,  // blocks that each stream a column spread over more DRAM pages than a copy does
                 block_latency_us = 0.67, async_plane_us = 0.05, plane_us = 0.5, warps_to_fill = 16);
 
@@ -144,8 +144,7 @@ class Tiled final : public Template<Geometry> {
       demand.dram_bytes += demand.blocks * array.span(z_axis) * tile_bytes * fitted.warm_up_misses +
                            planes * (plane_bytes - tile_bytes) * fitted.halo_misses;
     }
-    demand.bytes_in_flight +=
-        plane_bytes * (g.load_path == Load::async ? fitted.async_in_flight * g.ahead : fitted.planes_in_flight);
+    demand.bytes_in_flight += plane_bytes * (g.load_path == Load::async ? g.ahead : fitted.planes_in_flight);
     demand.load_conflict_ways = std::max(demand.load_conflict_ways, ways);
     demand.store_conflict_ways = std::max(demand.store_conflict_ways, store_ways);
     demand.sector_use = std::min(demand.sector_use, model::sector_use(loaded, vector_bytes));
