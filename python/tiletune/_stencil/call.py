@@ -53,7 +53,7 @@ class Call:
         if self._halo_checks:
             check_halos(self._halo_checks, given)
         kernel = None if self.layout.device == HOST else launcher.kernel(tuner or default_tuner())
-        key: list[Any] = [kernel is not None and kernel[2], kernel is not None and kernel[3]]
+        key: list[Any] = [kernel.fuses, kernel.can_end_in_place] if kernel else [False, False]
         for slot, other, least, most in self._neighbours:
             distance = addresses[other] - addresses[slot]
             key.append(distance if least <= distance <= most else None)

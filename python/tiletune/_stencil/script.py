@@ -86,23 +86,26 @@ def addressed(fields: list[FieldSlots], addresses: list[int]) -> list[tuple[str,
     return [(name, addresses[now], 0 if spare is None else addresses[spare], own) for name, now, spare, own in fields]
 
 
+class KnownKernel(NamedTuple):
+    kernel: _native.StencilKernel
+    workspace_bytes: int
+    fuses: bool
+    """It takes several steps in a pass."""
+    can_end_in_place: bool
+
+
 class Launcher:
     """Runs one problem, on the current stream of the current GPU, or on the host."""
 
     def __init__(self, problem: _native.Stencil, steps: int, library: GridLibrary, device: int) -> None:
         self.problem, self._steps, self._library, self._device = problem, steps, library, device
 
-    def kernel(self, tuner: Tuner) -> tuple[_native.StencilKernel, int, bool, bool]:
-        """With its workspace in bytes, whether it takes several steps in a pass, and whether it can end in place."""
-        known: tuple[_native.StencilKernel, int, bool, bool] | None = tuner._calls.get(self)
+    def kernel(self, tuner: Tuner) -> KnownKernel:
+        known: KnownKernel | None = tuner._calls.get(self)
         if known is None:
             kernel = tuner._native.stencil(self.problem, self._library.stream(self._device), False)
-            known = (
-                kernel,
-                kernel.workspace_bytes,
-                kernel.family == "stencil/fused",
-                kernel._can_end_in_place(self._steps),
-            )
+            fuses = kernel.family == "stencil/fused"
+            known = KnownKernel(kernel, kernel.workspace_bytes, fuses, kernel._can_end_in_place(self._steps))
             tuner._remember(self, known, kernel)
         return known
 
