@@ -173,15 +173,21 @@ std::optional<std::vector<db::Span>> Crossovers::find(const db::Winner& winner, 
   const db::Variant own = enter(winner.variant).value();
   add_measured_rivals(winner);
   request_binaries();
-  const double last_wait_s = (log_.elapsed_s() + deadline_s) / 2;
-  const auto is_ready = [&](const auto& each) { return context_.binaries.find(each.second.source.hash()) != nullptr; };
-  do {
-    context_.binaries.collect(std::chrono::milliseconds(std::ranges::all_of(kernels_, is_ready) ? 0 : 20));
-  } while (!std::ranges::all_of(kernels_, is_ready) && log_.elapsed_s() < last_wait_s && !is_stopped());
-
   for (Probe& probe : probes_) probe.results.reset();
-  for (const std::size_t index : coarse_to_fine(probes_.size())) {
-    if (!race_at(probes_[index], own, races)) return std::nullopt;
+
+  // Sizes whose rivals are compiled go first. Half of the time is kept for the races that are left.
+  const double race_s = (deadline_s - log_.elapsed_s()) / 2 / static_cast<double>(probes_.size());
+  const auto is_compiled = [&](const db::Variant& variant) {
+    return context_.binaries.find(kernels_.at(variant).source.hash()) != nullptr;
+  };
+  const auto is_ready = [&](std::size_t index) { return std::ranges::all_of(probes_[index].rivals, is_compiled); };
+  for (std::vector<std::size_t> left = coarse_to_fine(probes_.size()); !left.empty();) {
+    context_.binaries.collect(std::chrono::milliseconds(std::ranges::any_of(left, is_ready) ? 0 : 20));
+    const bool can_wait = log_.elapsed_s() + race_s * static_cast<double>(left.size()) < deadline_s && !is_stopped();
+    const auto next = can_wait ? std::ranges::find_if(left, is_ready) : left.begin();
+    if (next == left.end()) continue;
+    if (!race_at(probes_[*next], own, races)) return std::nullopt;
+    left.erase(next);
     if (log_.elapsed_s() >= deadline_s || is_stopped()) break;
   }
   return spans();

@@ -157,7 +157,7 @@ Repertoire repertoire_of(const Problem& problem, const Target& target) {
     std::set<std::int64_t> runs{};
     int chosen = 0;  ///< At how many sizes it is as good as the model's choice.
   };
-  constexpr double near_ratio = 1.05;  // It will be the choice at some size nearby.
+  constexpr double near_ratio = 1.1;  // It will be the choice at some size nearby, or for another layer.
   constexpr std::int64_t largest = 8192;
   if (problem.kind().resized == nullptr) return {};
   std::map<std::string, Member> by_hash;

@@ -221,16 +221,18 @@ std::vector<std::string> shortlisted_tiles(const Planner& planner) {
                                  "tile_m=128 tile_n=256 consumers=cooperative",
                                  "swap_ab=1 tile_m=112 tile_n=128 consumers=cooperative tma_store=0",
                                  "swap_ab=1 tile_m=144 tile_n=128 consumers=cooperative tma_store=0",
-                                 "swap_ab=1 tile_m=192 tile_n=128 consumers=cooperative tma_store=0",
-                                 "swap_ab=1 tile_m=112 tile_n=192 consumers=cooperative tma_store=0",
-                                 "swap_ab=1 tile_m=176 tile_n=128 consumers=ping_pong cluster_n=2",
+                                 "tile_m=128 tile_n=160 consumers=cooperative tma_store=0",
+                                 "tile_m=128 tile_n=192 consumers=cooperative tma_store=0",
+                                 "swap_ab=1 tile_m=160 tile_n=256 consumers=cooperative tma_store=0",
+                                 "swap_ab=1 tile_m=176 tile_n=256 consumers=cooperative",
                                  "tile_m=128 tile_n=176 consumers=ping_pong"};
   // Weighing a tile takes time from a program's call, and a small one cannot win once the large ones fill a wave.
   const Product& p = planner.product();
   if (std::min(p.m, p.n) > 256 && p.m * p.n >= std::int64_t{128} * 128 * planner.target().sm_count) return tiles;
-  tiles.insert(tiles.end(), {"swap_ab=1 tile_m=16 tile_n=64 consumers=single tma_store=0",
-                             "tile_m=64 tile_n=16 consumers=single tma_store=0", "tile_m=64 tile_n=64 consumers=single",
-                             "tile_m=64 tile_n=128 consumers=single tma_store=0"});
+  tiles.insert(tiles.end(),
+               {"swap_ab=1 tile_m=16 tile_n=64 consumers=single tma_store=0",
+                "tile_m=64 tile_n=16 consumers=single tma_store=0", "tile_m=64 tile_n=64 consumers=single",
+                "tile_m=64 tile_n=128 consumers=single tma_store=0", "swap_ab=1 tile_m=96 tile_n=64 consumers=single"});
   return tiles;
 }
 

@@ -81,7 +81,7 @@ TEST(Shortlist, ServesALanguageModelAtAnyLengthFromAFewBinariesThatOneMissForese
     }
   }
   EXPECT_THAT(used, testing::IsSubsetOf(foreseen));
-  EXPECT_LE(foreseen.size(), 15U);
+  EXPECT_LE(foreseen.size(), 16U);
 }
 
 TEST(Shortlist, IsExpectedToBeNearlyAsFastAsTheWholeSpace) {
