@@ -33,7 +33,7 @@ void check_types(const Gemm& gemm) {
   }
   const Type out = *gemm.out_type;
   if (has_8_bits && out != Type::f16 && out != Type::bf16 && out != Type::f32)
-    throw bad_input(fmt::format("type {} needs an out_type; give f16, bf16 or f32", label(gemm.type)));
+    throw bad_input(fmt::format("type {} needs an out_type of f16, bf16 or f32; give one of those", label(gemm.type)));
   if (!has_8_bits && out != gemm.type && out != facts_of(gemm.type).sum) {
     throw bad_input(fmt::format("out_type {} does not go with type {}; use the same type, or f32 for 16-bit inputs",
                                 label(out), label(gemm.type)));

@@ -174,8 +174,10 @@ Weight mxfp4(Tensors& tensors) {
 Weight nvfp4(Tensors& tensors) {
   const HostMatrix pairs = tensors.take(tensors.has("weight_packed") ? "weight_packed" : "weight", {Type::u8});
   Weight weight = four_bit_floats(pairs, tensors.take("weight_scale", {Type::e4m3, Type::u8}), Type::e4m3, 16);
-  weight.tensor_scale = tensors.has("weight_global_scale") ? 1 / tensors.take_scalar("weight_global_scale")
-                                                           : tensors.take_scalar("weight_scale_2");
+  const bool divides = tensors.has("weight_global_scale");
+  const float scale = tensors.take_scalar(divides ? "weight_global_scale" : "weight_scale_2");
+  if (divides && scale == 0) throw bad_input("weight_global_scale is 0, and divides the weight; give the checkpoint's");
+  weight.tensor_scale = divides ? 1 / scale : scale;
   return weight;
 }
 

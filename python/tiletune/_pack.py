@@ -11,7 +11,7 @@ from tiletune._library import Array, Sizes
 from tiletune._native import BadInput
 from tiletune._packed import CODE_BITS, Packed, fields_of, packed
 from tiletune._portable import beside, numpy, on_host, plain
-from tiletune._quantised import block_extent
+from tiletune._quantised import block_extent, blocks_in, stated_block
 from tiletune._stencil.definition import dtype_name
 
 _SCALE_TYPES = {"float16": "f16", "bfloat16": "bf16", "float32": "f32"}
@@ -95,13 +95,13 @@ def _group_of(g_idx: Any, k: int, groups: int) -> int:
     if first and -(-k // first) == groups:
         return first
     if k % groups:
-        return block_extent("the scales", k, groups)
+        return block_extent("the scales", k, groups, "g_idx")
     equal, power = k // groups, 1 << (k // groups - 1).bit_length()
     if equal == power or -(-k // power) != groups:
         return equal
     if equal % 16:
         return power
-    raise BadInput(f"{groups} scales for a k of {k} may be groups of {equal} or of {power}; pass g_idx")
+    raise BadInput(f"{groups} scales for a k of {k} may be groups of {equal} or of {power}; pass g_idx or weight_g_idx")
 
 
 def _order_of(g_idx: Any, k: int, group: int) -> Any:
@@ -215,7 +215,10 @@ def _nvfp4(
         raise BadInput("nvfp4 takes weight and weight_scale_2, or weight_packed and weight_global_scale")
     data = _matrices("weight", weight_packed if weight is None else weight, "uint8", "float4_e2m1fn_x2")
     if weight_scale_2 is None:
-        factor = 1 / on_host(weight_global_scale, "weight_global_scale")
+        divisor = on_host(weight_global_scale, "weight_global_scale")
+        if not divisor.all():
+            raise BadInput("weight_global_scale is 0, and divides the weight; pass the checkpoint's")
+        factor = 1 / divisor
     else:
         factor = on_host(weight_scale_2, "weight_scale_2")
     scales = _matrices("weight_scale", weight_scale, "float8_e4m3fn", "uint8")
@@ -227,9 +230,13 @@ def _int4(weight: Array) -> _Weight:
     return _Weight("u4", codes, scales, _SCALE_TYPES[dtype_name(scales.dtype)], group=_rounding.INT4_GROUP)
 
 
-def _fp8(weight: Array, weight_scale: Array = None, weight_scale_inv: Array = None) -> _Weight:
+def _fp8(
+    weight: Array, weight_scale: Array = None, weight_scale_inv: Array = None, weight_block_size: Any = None
+) -> _Weight:
     """With a scale, under either name, it is a checkpoint's e4m3 weight, which is multiplied by that."""
     if weight_scale is None and weight_scale_inv is None:
+        if weight_block_size is not None:
+            raise BadInput("weight_block_size describes a checkpoint's scales; pass those too, or leave it out")
         if dtype_name(getattr(weight, "dtype", None)) == "float8_e4m3fn":
             raise BadInput("weight is already e4m3; pass its weight_scale or weight_scale_inv too")
         return _Weight("e4m3", *_rounding.to_e4m3(_unrounded(weight)), "f32")
@@ -241,8 +248,18 @@ def _fp8(weight: Array, weight_scale: Array = None, weight_scale_inv: Array = No
     if blocks.size == 1:
         blocks = np.broadcast_to(blocks.ravel(), (*experts, 1, 1))
     if blocks.dtype.kind != "f" or blocks.ndim != codes.ndim or 0 in blocks.shape:
-        raise BadInput(f"the scales are {blocks.dtype} of shape {blocks.shape}; pass a float for each block of weight")
-    rows, group = (block_extent("the scales", *pair) for pair in zip((n, k), blocks.shape[-2:], strict=True))
+        raise BadInput(
+            f"the scales are {blocks.dtype} of shape {blocks.shape}; pass floats: one, n x 1, or one for each block"
+        )
+    counts = list(blocks.shape[-2:])
+    if weight_block_size is None:
+        rows, group = (
+            block_extent("the scales", *pair, "weight_block_size") for pair in ((n, counts[0]), (k, counts[1]))
+        )
+    else:
+        rows, group = stated_block("weight_block_size", weight_block_size)
+        if blocks_in((n, k), (rows, group)) != counts:
+            raise BadInput(f"the scales have shape {blocks.shape}; pass one for each {rows} x {group} of {n} x {k}")
     scales = blocks[..., np.arange(n) // rows, :].astype("float32")
     return _Weight("e4m3", codes, beside(codes, scales), "f32", group=min(group, k))
 

@@ -5,7 +5,9 @@ import functools
 from typing import Any
 
 from tiletune import _native
+from tiletune._arguments import mistake
 from tiletune._library import Array, Sizes
+from tiletune._native import BadInput
 from tiletune._portable import beside, bits_as, converted, empty, numpy, on_host, padded
 from tiletune._stencil.definition import dtype_name
 
@@ -46,6 +48,10 @@ class Packed:
 
     def to(self, device: Any) -> "Packed":
         """Of PyTorch's tensors: the same on another device."""
+        if not hasattr(self.codes, "to"):
+            raise BadInput("only a weight of PyTorch's tensors can move; pack it from arrays on that device")
+        if not isinstance(device, str | int | type(self.codes.device)):
+            raise mistake("device", device, "a torch.device or its name, since a packed weight keeps its types")
         arrays = {name: getattr(self, name) for name in ("codes", "scales", "zeros", "tensor_scale", "k_order")}
         return dataclasses.replace(self, **{name: a.to(device) for name, a in arrays.items() if a is not None})
 

@@ -158,6 +158,8 @@ def _result_of(request: Request) -> tuple[Sizes, Any]:
     if device == HOST:
         raise BadInput("a is in host memory; pass PyTorch or CuPy arrays on a GPU")
     are_fp8 = dtype_name(a_dtype) in FP8_TYPES and dtype_name(request.b[2]) in FP8_TYPES
+    if dtype_name(request.b[2]) == "float8_e4m3fn" and dtype_name(a_dtype) in ("float16", "bfloat16"):
+        raise BadInput(f"b holds e4m3 and a {a_dtype}; quantize a too, or make b with tiletune.pack('fp8', ...)")
     check_alike("b", request.b, b_shape, request.b[2] if are_fp8 else a_dtype, device)
     if dtype_name(a_dtype) in EIGHT_BIT_TYPES and request.out_dtype is None and out is None:
         raise BadInput(f"a holds {a_dtype}, and the result cannot; pass out_dtype as float16, bfloat16 or float32")

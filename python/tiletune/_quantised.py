@@ -11,6 +11,7 @@ from tiletune._stencil.definition import dtype_name
 
 FP8_TYPES = ("float8_e4m3fn", "float8_e5m2")
 EIGHT_BIT_TYPES = (*FP8_TYPES, "int8")
+_USUAL_BLOCK = 128
 _SCALE_TYPES = ("float32", "float16", "bfloat16", "float8_e8m0fnu", "float8_e4m3fn")
 
 
@@ -61,14 +62,27 @@ class Described(NamedTuple):
     address_bits: int
 
 
-def block_extent(name: str, extent: int, blocks: int) -> int:
-    """The least power of two that cuts `extent` into so many blocks."""
+def block_extent(name: str, extent: int, blocks: int, keyword: str) -> int:
+    """The least power of two that cuts `extent` into so many blocks. `keyword` is how a caller gives another size."""
     size = 1 << (-(-extent // max(blocks, 1)) - 1).bit_length()
     if -(-extent // size) != blocks:
         raise BadInput(
-            f"no power of two cuts {extent} into the {blocks} blocks of {name}; check that they belong together"
+            f"no power of two cuts {extent} into the {blocks} blocks of {name}; check that they belong together and "
+            "are transposed alike"
         )
+    if size != _USUAL_BLOCK and blocks > 1 and extent % blocks == 0 and extent % size:
+        raise BadInput(f"{name} may cut {extent} into blocks of {extent // blocks} or of {size}; pass {keyword}")
     return size
+
+
+def stated_block(name: str, block: Any) -> tuple[int, int]:
+    if not (isinstance(block, tuple | list) and len(block) == 2 and all(type(s) is int and s > 0 for s in block)):
+        raise mistake(name, block, "two sizes, such as (128, 128)")
+    return block[0], block[1]
+
+
+def blocks_in(extents: Sizes, block: Sizes) -> list[int]:
+    return [-(-extent // size) for extent, size in zip(extents, block, strict=True)]
 
 
 def describe_scales(library: Library, scales: Scales, a: Form, b: Form) -> Described:
@@ -125,13 +139,12 @@ def _placed(input: str, form: Form, matrix: Sizes, block: Any) -> _Placed:
     counts = [count for count, _ in axes]
     if block is None:
         block = [
-            0 if count == 1 else block_extent(name, *pair) for count, *pair in zip(counts, extents, counts, strict=True)
+            0 if count == 1 else block_extent(name, extent, count, f"block_{input}")
+            for extent, count in zip(extents, counts, strict=True)
         ]
         if input == "a" and extents[0] == 1 and not is_single:
             block[0] = 1  # as with more rows, so that a tuned range serves
-    elif not (isinstance(block, tuple | list) and len(block) == 2 and all(type(s) is int and s > 0 for s in block)):
-        raise mistake(f"block_{input}", block, "two sizes, such as (128, 128)")
-    elif [-(-extent // size) for extent, size in zip(extents, block, strict=True)] != counts:
+    elif blocks_in(extents, stated_block(f"block_{input}", block)) != counts:
         raise wrong
     return _Placed(tuple(block), *zip(layers, *axes, strict=True))
 

@@ -56,7 +56,28 @@ def test_an_fp8_checkpoint_keeps_its_codes_and_scales(shape, block):
     values = np.where(q < 8, q / 512, (1 + q % 8 / 8) * np.exp2(q // 8 - 7.0)).astype("float32")
     each = np.atleast_2d(s).repeat(block[0], 0).repeat(block[1], 1)[:N, :K]
     for name in ("weight_scale", "weight_scale_inv"):
-        np.testing.assert_array_equal(pack("fp8", weight=q, **{name: np.array(s)}).dequantize(), values * each)
+        weight = pack("fp8", weight=q, weight_block_size=block if shape == (2, 3) else None, **{name: np.array(s)})
+        np.testing.assert_array_equal(weight.dequantize(), values * each)
+
+
+def test_fp8_blocks_that_the_shapes_leave_open_are_not_guessed():
+    tensors = {"weight": np.full((384, 16), 56, "uint8"), "weight_scale": np.array([[1.0], [2.0]])}  # 56 stands for 1.
+    with pytest.raises(BadInput, match="blocks of 192 or of 256; pass weight_block_size"):
+        pack("fp8", **tensors)
+    assert pack("fp8", weight_block_size=(192, 16), **tensors).dequantize()[:, 0].tolist() == [1] * 192 + [2] * 192
+    with pytest.raises(BadInput, match="one for each 128 x 16"):
+        pack("fp8", weight_block_size=(128, 16), **tensors)
+
+
+def test_a_packed_weight_moves_but_keeps_its_types():
+    torch = pytest.importorskip("torch")
+    weight = pack("int4", weight=torch.randn(16, 128))
+    assert weight.to("cpu").dequantize().equal(weight.dequantize())
+    for other in (torch.bfloat16, torch.zeros(1)):
+        with pytest.raises(BadInput, match="keeps its types"):
+            weight.to(other)
+    with pytest.raises(BadInput, match="PyTorch's tensors"):
+        pack("int4", weight=np.ones((16, 128))).to("cpu")
 
 
 def test_awq_with_experts():
@@ -146,5 +167,8 @@ def test_tensors_that_do_not_belong_together_are_refused():
     ]:
         with pytest.raises(BadInput, match=message):
             pack(format, **good | change)
+    pairs, scales = np.zeros((8, 8), "uint8"), np.zeros((8, 1), "uint8")
+    with pytest.raises(BadInput, match="weight_global_scale is 0"):
+        pack("nvfp4", weight_packed=pairs, weight_scale=scales, weight_global_scale=np.zeros(1))
     with pytest.raises(BadInput, match="not all finite"):
         pack("int4", weight=np.full((2, 2), np.inf))

@@ -36,7 +36,7 @@ def test_fp8_takes_its_blocks_from_the_scales_shapes(torch, numbers, m):
         (numbers(()), None, numbers(1), None),
         (numbers(m, 1), (1, 400), numbers(200, 1), (1, 400)),
         (numbers(m, 4), (1, 128), numbers(2, 4), (128, 128)),
-        (numbers(4, m).T, (1, 128), numbers(2, 200).T, (1, 256)),
+        (numbers(4, m).T, (1, 128), numbers(4, 200).T, (1, 128)),
     ]:
         a = x.double() * (spread(sx, block_a, x) if block_a else sx)
         b = w.double() * (spread(sw, block_b, w) if block_b else sw)
@@ -128,6 +128,8 @@ def test_mistakes_are_named(torch, numbers):
         (x8, w8, half | {"scale_a": numbers(1).double()}, "scale_a holds"),
         (x8, w8, half | {"block_a": (1, 128)}, "scale_a too"),
         (x8, torch.stack([w8, w8]), half | {"scale_a": numbers(1)}, "serve one product"),
+        (x.half(), w8, {"scale_b": numbers(1)}, "make b with tiletune.pack"),
+        (x8, w8, half | {"scale_b": numbers(1, 2)}, "blocks of 12 or of 16; pass block_b"),
         (x, w.T, {"scale_a": numbers(1)}, "is not quantised"),
         (x, weight.T, {}, "packed weights go with 16 bits"),
         (x.half(), weight, {}, "pass its .T"),

@@ -91,6 +91,9 @@ TEST(Checkpoint, RefusesTensorsThatDoNotBelongTogether) {
            {R"({"g_idx": ["i32", 1, 128, 1]})", "each group 64 times"},
            {R"({"qweight": ["i32", 24, 8]})", "groups of 96 or of 128"}})
     EXPECT_THAT(fault("gptq", change), testing::HasSubstr(message));
+  EXPECT_THAT(fault("nvfp4", R"({"qweight": null, "qzeros": null, "scales": null, "weight_packed": ["u8", 8, 8],
+                                 "weight_scale": ["u8", 8, 1], "weight_global_scale": ["f32", 1, 1, 0]})"),
+              testing::HasSubstr("weight_global_scale is 0"));
 }
 
 }  // namespace
