@@ -234,6 +234,14 @@ def test_unsupported_layers_are_named(torch, device, accelerate):
     assert all(cause in report.unsupported[name] and cause in str(report) for name, cause in causes.items())
 
 
+@pytest.mark.parametrize(("batch_first", "called"), [(True, 0), (False, 2)])
+def test_an_encoder_layer_that_bypasses_its_children_is_reported(torch, device, accelerate, batch_first, called):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 8, batch_first=batch_first)
+    report = accelerate(torch.nn.Sequential(layer, torch.nn.Linear(8, 8)).to(device).eval())
+    assert f"runs in {called + 1} of 4" in str(report)
+    assert ("0.linear1" in report.unsupported) == batch_first
+
+
 def test_a_model_on_the_host_is_left_alone_with_a_warning():
     layer = pytest.importorskip("torch").nn.Linear(2, 2)
     with pytest.warns(RuntimeWarning, match="not on a GPU"):

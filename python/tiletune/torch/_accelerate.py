@@ -48,7 +48,7 @@ def accelerate(
     tuner = None if tuner is None else checked_tuner(tuner)
     _quantising.check_request(model, quantize, train)
 
-    layers, unsupported = _layers.find_layers(model)
+    layers, unsupported = _layers.find_layers(model, train)
     for name in [name for name, layer in layers.items() if train and layer.weight.is_inference()]:
         del layers[name]
         unsupported[name] = "its weight was made in inference mode, and cannot be trained"

@@ -166,9 +166,13 @@ def is_observed(child: Any) -> bool:
     )
 
 
-def find_layers(model: torch.nn.Module) -> tuple[dict[str, torch.nn.Module], dict[str, str]]:
+def find_layers(model: torch.nn.Module, train: bool) -> tuple[dict[str, torch.nn.Module], dict[str, str]]:
     """By name, the linear layers that can be replaced, and why each of the others cannot."""
     never_called = {module.out_proj for module in model.modules() if isinstance(module, torch.nn.MultiheadAttention)}
+    for module in model.modules():
+        # In inference, such a layer is one call of PyTorch's own.
+        if not train and isinstance(module, torch.nn.TransformerEncoderLayer) and module.self_attn.batch_first:
+            never_called.update(module.children())
     layers, unsupported = {}, {}
     for name, module in model.named_modules():
         if _replacement_for(module) is None:

@@ -81,8 +81,6 @@ def find_units(
     experts: dict[str, _experts.Experts],
 ) -> tuple[dict[str, Unit], dict[str, str], dict[str, str]]:
     """By name: the units, why each other layer cannot be quantised, and why each other block cannot be fused."""
-    encoders = (each for each in model.modules() if isinstance(each, torch.nn.TransformerEncoderLayer))
-    bypassed = {child for each in encoders for child in each.children()}
     owners = collections.defaultdict(list)
     for prefix, module in model.named_modules():
         for name, parameter in module._parameters.items():
@@ -92,8 +90,6 @@ def find_units(
         # A rounded copy would not follow the other's changes, and a state_dict has room for only one of the two.
         if sharer := next((path for each in weights for module, path in owners[id(each)] if module is not layer), None):
             return f"its weight is also {sharer}"
-        if layer in bypassed:
-            return "its parent uses its weight directly"
         if dtype not in (torch.float16, torch.bfloat16):
             return "quantised weights go with float16 or bfloat16, or with autocast to one of them"
         if any(each.ndim == 3 and each.shape[2] % STRIP for each in weights):
