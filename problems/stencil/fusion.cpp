@@ -50,8 +50,10 @@ std::optional<std::string> obstacle_in_previous(const Grid& grid) {
   for (std::size_t stage = 0; stage + 1 < program.stages.size(); ++stage) {
     for (const Node& node : program.stages[stage].code) {
       if (!is_read(node, Moment::prev)) continue;
-      return fmt::format("'{0}.prev' is read before the last stage; keep it in a field, as in '{0}_old.next = {0}'",
-                         program.fields[node.index].name);
+      return fmt::format(
+          "'{0}.prev' is read before the last stage; keep it in a field, as in '{0}_old.next = {0}', "
+          "and read {0}_old in its place",
+          program.fields[node.index].name);
     }
   }
   const bool has_previous = std::ranges::any_of(program.fields, &NamedField::keeps_previous);
@@ -62,7 +64,7 @@ std::optional<std::string> obstacle_in_previous(const Grid& grid) {
 
 std::optional<std::string> obstacle_to_fusion(const Grid& grid) {
   if (grid.strides[grid.row_axis] != 1 && grid.shape[grid.row_axis] > 1)
-    return grid.batch_stride == 1 ? "only the batch axis has adjacent cells; put that axis first"
+    return grid.batch_stride == 1 ? "only the batch axis has adjacent cells; make it the slowest in memory"
                                   : "no axis has adjacent cells; give one of them a stride of 1";
   for (const NamedField& field : grid.program.fields) {
     if (size_of(field.type) <= size_of(grid.program.type)) continue;

@@ -41,8 +41,9 @@ void require_known(const char* key, const std::vector<std::string>& stated, cons
                    const std::vector<std::string>& known) {
   for (const std::string& name : stated) {
     if (std::ranges::count(known, name) > 0) continue;
-    throw bad_input(fmt::format("{} names '{}', which is no {}; {}", key, excerpt(name), noun,
-                                known.empty() ? "leave it out" : suggestion(name, known)));
+    throw bad_input(
+        fmt::format("{} names '{}', which is no {}; {}", key, excerpt(name), noun,
+                    known.empty() ? fmt::format("make it a {}, or leave it out", noun) : suggestion(name, known)));
   }
 }
 

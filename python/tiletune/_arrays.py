@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ParamSpec, TypeVar
 
-from tiletune._library import HOST, Array, Form, Library, Sizes
+from tiletune._library import AUTOGRAD, HOST, Array, Form, Library, Sizes
 from tiletune._native import BadInput, GraphLifetime, capture_id
 
 P = ParamSpec("P")
@@ -63,6 +63,7 @@ class Torch(GridLibrary):
         self.stream = getattr(
             torch._C, "_cuda_getCurrentRawStream", lambda device: torch.cuda.current_stream(device).cuda_stream
         )
+        self._increment_version = torch._C._increment_version
         self._core = torch._C
         self._forward_ad = torch.autograd.forward_ad
         self._has_names = getattr(torch.Tensor, "has_names", lambda array: False)
@@ -118,7 +119,7 @@ class Torch(GridLibrary):
         if core.is_grad_enabled():
             for array in arrays:
                 if array is not None and getattr(array, "requires_grad", False):
-                    return "autograd, outside torch.no_grad(),"
+                    return AUTOGRAD
         return None
 
     def _is_making_a_graph(self) -> bool:
@@ -158,7 +159,7 @@ class Torch(GridLibrary):
         return getattr(self._torch, name)
 
     def will_write(self, *arrays: Array) -> None:
-        self._torch.autograd.graph.increment_version(arrays)
+        self._increment_version(arrays)
 
 
 @functools.lru_cache(1024)

@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 from tiletune import _native
 from tiletune._arguments import mistake, number, table, text
 from tiletune._arrays import is_array, library_of, uncompiled
-from tiletune._library import HOST, Array, Form, Library, alignment_of, check_alike, packed_strides
+from tiletune._library import HOST, Array, Form, Library, alignment_of, check_alike, packed_strides, unwatched
 from tiletune._native import BadInput, Kernel
 from tiletune._tuner import Tuner, checked_tuner, default_tuner
 
@@ -93,7 +93,7 @@ class CustomKernel:
         request = self._request(unnamed, values)
         library = request.library
         if watcher := library.watcher(*(values[name] for name in request.forms)):
-            raise BadInput(f"{watcher} cannot follow a kernel of your own; call it outside that")
+            raise BadInput(f"{watcher} cannot follow a kernel of your own; {unwatched(watcher)}")
         with library.on_device(request.device):
             kernel = self._kernel(self._tuner or default_tuner(), False, request, {})
             for name in self._access:

@@ -15,6 +15,7 @@ Cells: TypeAlias = tuple[int, int, Sequence[int], Sequence[int]]
 """The lowest address, the bytes of an element, the shape, and strides in bytes that are not negative."""
 
 HOST = -1
+AUTOGRAD = "autograd"
 FULL_ALIGNMENT = 16
 _ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 
@@ -75,6 +76,11 @@ class Library(ABC):
         if not isinstance(array, self.array_type):
             wanted = f"{self.array_type.__module__}.{self.array_type.__name__}"
             raise BadInput(f"{name} is a {type(array).__name__}; pass a {wanted} like the others")
+
+
+def unwatched(watcher: str) -> str:
+    """The remedy for a call that a `Library.watcher` cannot follow."""
+    return "call it under torch.no_grad()" if watcher == AUTOGRAD else "call it outside that"
 
 
 def check_alike(name: str, form: Form, shape: Sizes, dtype: Any, device: int) -> None:

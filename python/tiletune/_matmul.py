@@ -6,7 +6,7 @@ from tiletune import _epilogue, _fused
 from tiletune._arguments import mistake, number
 from tiletune._arrays import is_array, library_of, uncompiled
 from tiletune._gemm import Activation, Math, checked_beta, find_kernel, run
-from tiletune._library import Array
+from tiletune._library import Array, unwatched
 from tiletune._native import BadInput, Kernel
 from tiletune._packed import Packed
 from tiletune._quantised import Scales
@@ -60,7 +60,7 @@ def matmul(
         options |= {"packed weights": type(b) is Packed or None}
         given = [name for name, value in options.items() if value is not None] + ["alpha"] * (alpha != 1)
         if given:
-            raise BadInput(f"{watcher} cannot follow a product with {given[0]}; pass only bias, activation and math")
+            raise BadInput(f"{watcher} cannot follow a product with {given[0]}; do without, or {unwatched(watcher)}")
         result = importlib.import_module("tiletune.torch._matmul").without_autocast(a, b, bias, activation, math)
     elif offsets is None and gated is None and not is_scaled and type(b) is not Packed:
         result = run(library, a, b, bias, activation, math, c, alpha, beta, out, out_dtype, tuner)
@@ -179,7 +179,7 @@ class Matmul:
         library = library_of(a)
         arguments = self._arguments(a, b, offsets, math, out, out_dtype, values)
         if watcher := library.watcher(a, b, *arguments.arrays.values(), *(arguments.scales or ())[:2]):
-            raise BadInput(f"{watcher} cannot follow a Matmul; use tiletune.torch.linear, or call it outside that")
+            raise BadInput(f"{watcher} cannot follow a Matmul; use tiletune.torch.linear, or {unwatched(watcher)}")
         outputs = _fused.run(library, arguments, self._tuner if tuner is None else tuner)
         return result_of(self._epilogue.outputs, self._slots, outputs)
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from tiletune import _native
 from tiletune._arguments import mistake
 from tiletune._arrays import GridLibrary, library_of, uncompiled
-from tiletune._library import FULL_ALIGNMENT, HOST, Array, Form, Sizes, check_alike
+from tiletune._library import FULL_ALIGNMENT, HOST, Array, Form, Sizes, check_alike, unwatched
 from tiletune._native import BadInput
 from tiletune._stencil.definition import dtype_name
 from tiletune._tuner import Tuner
@@ -53,7 +53,7 @@ def quantize(
     form, in_x = library.admit("x", x)
     device = form[3]
     if watcher := library.watcher(x, scale):
-        raise BadInput(f"{watcher} cannot follow quantize; call it outside that")
+        raise BadInput(f"{watcher} cannot follow quantize; {unwatched(watcher)}")
     if device != HOST and device != library.current_device():
         with library.on_device(device):
             return quantize(x, type, block, scale=scale)

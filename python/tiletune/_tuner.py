@@ -2,6 +2,7 @@ import atexit
 import functools
 import inspect
 import os
+import reprlib
 from collections.abc import Callable, Hashable
 from typing import Any, Literal
 
@@ -74,7 +75,7 @@ class Tuner:
         find: Callable[..., Kernel] | None = getattr(operation, "_find_kernel", None)
         if find is None or isinstance(operation, type):
             wanted = "tiletune's matmul or linear, a Matmul, a Stencil or a CustomKernel"
-            raise BadInput(f"{operation!r} cannot be tuned; pass {wanted}")
+            raise BadInput(f"{reprlib.repr(operation)} cannot be tuned; pass {wanted}")
         try:
             return find(self, tune, *args, **kwargs)
         except TypeError:

@@ -102,7 +102,15 @@ def test_a_halo_is_read_from_around_a_view_and_must_be_there(arrays):
     down = tiletune.Stencil(weights=[[0, 0, 0], [0, 0, 0], [1, 0, 0]], boundary="halo")
     np.testing.assert_array_equal(arrays.get(down(u=arrays.put(whole)[1:-1, 1:-1])), whole[2:, :-2])
     with pytest.raises(tiletune.BadInput, match="halo of u lies outside"):
-        down(u=arrays.put(grid((16, 128))))
+        down(u=arrays.put(grid((16, 128)))[:, 1:])
+
+
+def test_rows_that_leave_no_room_for_the_halo_are_warned_of(arrays, recwarn):
+    whole, across = arrays.put(np.zeros((5, 6), "float32")), "u.next = u[0,-1] + u[0,1]"
+    tiletune.Stencil(across, boundary="halo")(u=whole[1:-1, 1:])
+    assert not [each for each in recwarn if "no room" in str(each.message)]
+    with pytest.warns(RuntimeWarning, match="the rows of u leave no room for its halo"):
+        tiletune.Stencil(across, boundary="halo")(u=whole[1:-1])
 
 
 def test_a_result_needs_no_halo_wherever_it_lies(arrays):

@@ -23,7 +23,8 @@ std::size_t take_name(std::string_view name, const std::vector<Named>& known, co
   if (position >= 0) throw bad_input(subject + " is given twice; give it once");
   std::vector<std::string> names(known.size());
   std::ranges::transform(known, names.begin(), &Named::name);
-  throw bad_input("the problem has no " + subject + "; " + (names.empty() ? "leave it out" : suggestion(name, names)));
+  throw bad_input("the problem has no " + subject + "; " +
+                  (names.empty() ? "state it there, or leave it out" : suggestion(name, names)));
 }
 
 /// The list of a call's arguments that an operand belongs in. Empty for the usual one.

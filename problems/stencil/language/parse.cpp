@@ -164,7 +164,7 @@ class UpdateReader {
   int along_axis(const Token& name) {
     require_outside_function(name.text);
     const int rank = setting_.stencil_rank();
-    const std::string remedy = fmt::format("write {}(0) for the slowest axis, counting up to {}", name.text, rank - 1);
+    const std::string remedy = fmt::format("write {}(0) for the first axis, counting up to {}", name.text, rank - 1);
     const double number = parser_.peek().value;
     if (parser_.peek().kind != Token::Kind::number || number != std::floor(number) || number >= rank)
       parser_.fail_expecting("an axis of the shape", remedy);

@@ -32,8 +32,8 @@ class Extras:
     def check_steps(self, first_step: int, steps: int) -> None:
         for name, values in self._series + [(name, values) for name, _, values in self._sources]:
             if values.shape[0] < first_step + steps:
-                done = f", after the {first_step} that are done" if first_step else ""
-                raise BadInput(f"{name} has values for {values.shape[0]} steps; it needs them for {steps} more{done}")
+                done = f" more, after the {first_step} that are done" if first_step else ""
+                raise BadInput(f"{name} has values for {values.shape[0]} steps; it needs them for {steps}{done}")
 
     def sample_shapes(self, steps: int) -> list[Sizes]:
         return [(steps, cells.shape[0]) for _, cells in self._receivers]

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tiletune._arguments import mistake, number
 from tiletune._arrays import GridLibrary, is_array, library_of
-from tiletune._library import FULL_ALIGNMENT, Array, Form
+from tiletune._library import FULL_ALIGNMENT, Array, Form, unwatched
 from tiletune._native import BadInput
 
 Slots: TypeAlias = "int | tuple[Slots, ...] | None"
@@ -70,7 +70,7 @@ class Given:
 
 def check_unwatched(library: GridLibrary, *arrays: Array) -> None:
     if watcher := library.watcher(*arrays):
-        raise BadInput(f"{watcher} cannot follow a stencil, which has no derivative or trace; call it outside that")
+        raise BadInput(f"{watcher} cannot follow a stencil, which has no derivative or trace; {unwatched(watcher)}")
 
 
 def checked_steps(steps: Any) -> int:

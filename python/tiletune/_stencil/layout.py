@@ -70,6 +70,12 @@ class Layout:
         outline = self.problem(1, dict.fromkeys(params, 0.0) | dict(given.numbers)).outline()
         self.fields = {name: next(field for field in outline.fields if field.name == name) for name in roles}
         self.warnings = outline.warnings if self.device == HOST else []  # On a GPU, the tuner warns.
+        self.warnings += [
+            f"the rows of {name} leave no room for its halo, which is read from other rows; pass the interior of an "
+            "array that is larger along each halo axis"
+            for name, (view, *_) in self.sources.items()
+            if self.fields[name].halo and not view.has_room_for(self.fields[name].halo)
+        ]
 
     def problem(self, steps: int, params: Mapping[str, float], scalars: Collection[str] = ()) -> _native.Stencil:
         """`params` are defaults, before the stencil's own. `scalars` are params on the device."""
@@ -113,7 +119,8 @@ class Layout:
             raise BadInput(f"the update reads {name}.prev; pass a pair as {subject}: (newest, previous)")
         takes_pair = field.keeps_previous or (self._is_bound and field.is_read and field.is_written)
         if len(each) > 1 + takes_pair or not all(isinstance(slot, int) for slot in each):
-            raise BadInput(f"the update does not read {name}.prev; pass one array as {subject}")
+            wanted = f"pass one array as {subject}, or if it is a source write inject({name})"
+            raise BadInput(f"the update does not read {name}.prev; {wanted}")
         views = tuple(self._view(argument, slot, field) for slot in each if isinstance(slot, int))
         for view in views[1:]:
             check_alike(argument, self._forms[view.slot], self.shape, views[0].dtype, self.device)

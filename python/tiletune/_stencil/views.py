@@ -34,5 +34,12 @@ class View(NamedTuple):
         lowest, size, shape, strides_bytes = self.cells(0, halo)
         return lowest, lowest + size - 1 + sum((n - 1) * stride for n, stride in zip(shape, strides_bytes, strict=True))
 
+    def has_room_for(self, halo: Halo) -> bool:
+        """Whether no cell of the halo is one of its own. The end of a row may share its halo with the next's start."""
+        axes = [
+            (n + max(cells), stride) for n, cells, stride in zip(self.shape, halo, self.strides, strict=True) if stride
+        ]
+        return has_distinct_cells(tuple(n for n, _ in axes), tuple(stride for _, stride in axes))
+
     def can_be_written(self) -> bool:
         return min(self.strides, default=1) > 0 and has_distinct_cells(self.shape, self.strides)

@@ -41,6 +41,11 @@ update = "u.next = u[8,8,8] + u[-8,-8,-8]"
               HasSubstr("stencil/fused is left out: it has no config in which the windows fit in registers"));
 }
 
+TEST_F(CommandLine, NamesTheProblemWhoseTypeACardLacks) {
+  write("w.toml", "[[gemm]]\nname = 'narrow'\ntype = 'e4m3'\nout_type = 'bf16'\nsize = 256\n");
+  expect_refusal("show w.toml --target a100", 2, "narrow (e4m3");
+}
+
 TEST_F(CommandLine, ExplainsAGivenConfigAndPrintsItsSource) {
   write("w.toml", two_stencils);
   const std::string command = "explain w.toml --only line/long --family stencil/direct --source --config ";

@@ -79,9 +79,21 @@ std::string problem_text(const engine::Job& job, const std::optional<Target>& ta
   return text;
 }
 
+/// A card that lacks a problem's type refuses it.
+void require_served(std::span<const engine::Job> jobs, const Target& target) {
+  for (const engine::Job& job : jobs) {
+    try {
+      for (const FamilyEntry& entry : families()) entry.bind(job.problem, target);
+    } catch (const Error& error) {
+      throw within(title_of(job), error);
+    }
+  }
+}
+
 Exit show(const WorkloadFlags& flags, const Common& common) {
   const std::vector<engine::Job> jobs = read_jobs(flags, common);
   const std::optional<Target> target = visible_target(common);
+  if (target) require_served(jobs, *target);
   if (common.json) {
     Json array = Json::array();
     for (const engine::Job& job : jobs) array.push_back(problem_json(job, target));

@@ -140,7 +140,7 @@ TEST(StencilSolverMistakes, InTheKeysHaveARemedy) {
       {"'fields': {'damp': {'type': 'f16'}}, 'inputs': {'damp': [0, 1e6]}", "that f16 holds"},
       {"'points': {'scr': 1}", "did you mean 'src'?"},
       {"'points': {'src': 1048577}", "up to 1048576"},
-      {"'device_params': ['damp']", "no param; leave it out"},
+      {"'device_params': ['damp']", "no param; make it a param, or leave it out"},
       {"'ghosts': 2", "no side is a halo"},
       {"'boundary': 'halo', 'ghosts': -1", "up to 4096"},
       {"'boundary': 'halo', 'ghosts': 1", "a step reaches 2 cells into them and steps is 1; keep 2"},
