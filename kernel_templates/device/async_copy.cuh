@@ -19,6 +19,23 @@ inline void copy_async(void* to_shared, const void* from_global, int valid_bytes
   }
 }
 
+/// The same, if it is `wanted`. Around an `if`, the compiler would work out the addresses anew for each copy.
+template <int Bytes>
+inline void copy_async_if(bool wanted, void* to_shared, const void* from_global) {
+  const u32 to = shared_address(to_shared), predicate = wanted;
+  if constexpr (Bytes == 16) {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.cg.shared.global.L2::128B [%0], [%1], 16; }"
+                 :
+                 : "r"(to), "l"(from_global), "r"(predicate)
+                 : "memory");
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; @p cp.async.ca.shared.global.L2::128B [%0], [%1], %3; }"
+                 :
+                 : "r"(to), "l"(from_global), "r"(predicate), "n"(Bytes)
+                 : "memory");
+  }
+}
+
 /// Closes a group of this thread's copies. A group may be empty.
 inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

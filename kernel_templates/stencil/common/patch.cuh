@@ -280,9 +280,12 @@ struct PatchCell : CellBase<stage, PatchValues> {
   template <int field>
   Real written(Real value, Real kept, bool frozen_plane = false) const {
     if constexpr (field_at<field>.stage != stage || flow_at<field> == Flow::previous) return value;  // only handed on
-    const bool frozen = frozen_plane | thread_tile.border_y.template freezes<field>(y) |
-                        thread_tile.border_x.template freezes<field>(x);
-    return as_stored<field>(frozen ? kept : value);
+    return as_stored<field>((frozen_plane | is_on_frozen_edge<field>()) ? kept : value);
+  }
+
+  template <int field>
+  [[nodiscard]] bool is_on_frozen_edge() const {
+    return thread_tile.border_y.template freezes<field>(y) | thread_tile.border_x.template freezes<field>(x);
   }
 };
 

@@ -174,7 +174,7 @@ class Copier {
   template <int N, class T>
   static void copy_if(bool wanted, T* to, const T* from) {
     if constexpr (g.async && N * sizeof(T) >= 4) {
-      if (wanted) copy_async<N * sizeof(T)>(to, from);
+      copy_async_if<N * sizeof(T)>(wanted, to, from);
     } else {
       if (wanted) vector_at<N>(to) = vector_at<N>(from);
     }

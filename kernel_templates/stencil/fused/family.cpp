@@ -126,10 +126,22 @@ class PipelineConfig {
     return update.partial_count == 0 && stencil.lookup_count() == 0 && can_unroll(planes) ? planes : 1;
   }
 
+  /// Only in a tall tile does a large part of each patch lie where a border may.
+  [[nodiscard]] bool reloads_frozen() const {
+    const auto is_fixed = [](const Sides& sides) { return sides.any(Boundary::fixed); };
+    return update.partial_count > 0 && has_tall_tiles(stencil) && stencil.has_plain_fields() &&
+           std::ranges::any_of(stencil.grid.sides, is_fixed);
+  }
+
   [[nodiscard]] int shared_bytes() const {
     const int barrier_bytes = g_.bulk ? 8 * (g_.ahead + 1) : 0;
-    const SharedLayout shared{
-        g_, layout, stencil.flows().data(), stencil.arrays.data(), stencil.array_count(), update.lead()};
+    const SharedLayout shared{g_,
+                              layout,
+                              stencil.flows().data(),
+                              stencil.arrays.data(),
+                              stencil.array_count(),
+                              update.lead(),
+                              reloads_frozen()};
     return barrier_bytes + layout.element_bytes * shared.start_of(static_cast<int>(stencil.flows().size()));
   }
 
@@ -396,8 +408,8 @@ class Fused final : public Template<Geometry> {
     return patch_prelude(config.stencil, config.layout, config.blocks_per_sm()) +
            fmt::format(
                "namespace tiletune::stencil {{\nconstexpr int partial_count = {}, window_unroll = {};\n"
-               "constexpr bool divides = {};\n}}\n",
-               config.update.partial_count, config.window_unroll(),
+               "constexpr bool reloads_frozen = {}, divides = {};\n}}\n",
+               config.update.partial_count, config.window_unroll(), config.reloads_frozen(),
                stencil().program().operations.of(Cost::division) > 0);
   }
 

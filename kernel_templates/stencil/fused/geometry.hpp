@@ -67,6 +67,9 @@ constexpr bool needs_halo_at_once(const PatchLayout& layout, const InputArray& a
 ///     output     two places behind the last group
 ///
 /// A place holds a round's planes. Where results are stored directly, the last group has none.
+///
+/// A scattered update has no window from which a cell on a fixed border could take its old value. Since that never
+/// changes, every step may reload it from the ring, whose planes then stay until the last step has passed them.
 struct SharedLayout {
   Geometry g;
   PatchLayout layout;
@@ -74,10 +77,16 @@ struct SharedLayout {
   const InputArray* arrays;
   int array_count;
   int lead;  ///< How far a step reaches ahead along z.
+  bool reloads_frozen;
+
+  /// Of a carried field.
+  [[nodiscard]] constexpr int ring_places() const {
+    return g.ahead + 1 + (reloads_frozen ? g.groups - 1 + g.depth() * lead : 0);
+  }
 
   [[nodiscard]] constexpr int planes(int field) const {
     const int last_places = stores_directly(g, layout) ? 0 : 2;
-    if (is_carried(flows[field])) return (g.ahead + 1 + 2 * (g.groups - 1) + last_places) * g.batch;
+    if (is_carried(flows[field])) return (ring_places() + 2 * (g.groups - 1) + last_places) * g.batch;
     if (flows[field] != Flow::input) return flows[field] == Flow::output ? last_places * g.batch : 0;
     int newest = max_radius;
     for (int i = 0; i < array_count; ++i) {

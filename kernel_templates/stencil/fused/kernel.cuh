@@ -30,6 +30,9 @@ class RingCursor {
 
 constexpr bool is_output(Flow flow) { return flow == Flow::output; }
 
+template <Geometry g>
+constexpr SharedLayout shared_layout{g, layout, flows, arrays, array_count, lead, reloads_frozen};
+
 /// Unless it `MayReduce`, it has no code for reductions.
 template <Geometry g, bool MayReduce>
 class Pipeline {
@@ -76,13 +79,13 @@ class Pipeline {
   }
 
  private:
-  static constexpr int batch = g.batch, ring_places = g.ahead + 1;
+  static constexpr SharedLayout shared = shared_layout<g>;
+  static constexpr int batch = g.batch, ring_places = shared.ring_places();
   /// A carried field has a place for each round in its ring, and then two behind each group.
   using Cursor = RingCursor<batch * tile_cells>;
   static constexpr int period = batch > 1 ? 1 : window_unroll;  ///< Rounds in the unrolled loop.
   static constexpr int point_horizon = 512;                     ///< Planes that one look for points covers.
 
-  static constexpr SharedLayout shared{g, layout, flows, arrays, array_count, lead};
   template <int field>
   static constexpr int start_of = shared.start_of(field);
 
@@ -93,6 +96,10 @@ class Pipeline {
       fresh |= arrays[array].stage == stage && needs_halo_at_once(layout, arrays[array]);
     return fresh;
   }();
+
+  /// Not if each thread copies only its own cells, and another step's barrier keeps a step's halo rows from being
+  /// overwritten too soon.
+  static constexpr bool needs_round_barrier = !direct_stores || g.groups > 1 || g.steps == 1 || !needs_barrier<0>;
 
   /// Planes between one that enters the pipeline and the one that leaves its last group.
   [[nodiscard]] int lag() const { return last_group_ * batch + (last_group_ + 1) * g.steps * lead; }
@@ -128,6 +135,17 @@ class Pipeline {
     constexpr u32 planes = shared.planes(field);
     return as_plane<field>(dynamic_shared<Real>() + start_of<field> +
                            (round * batch + i + planes) % planes * tile_cells);
+  }
+
+  /// Of a plane that entered the pipeline at most `lag()` planes ago. A round is then one plane.
+  [[nodiscard]] LoadedPatches loaded_patches(int plane) const {
+    LoadedPatches patches{};
+    if constexpr (reloads_frozen) {
+      const int cell = u32(plane + ring_places) % ring_places * tile_cells + thread_tile_.y * tile_x + thread_tile_.x;
+      for_each_field<is_carried>(
+          [&](auto field) { patches.of_field[field] = dynamic_shared<Real>() + start_of<field.value> + cell; });
+    }
+    return patches;
   }
 
   template <int array>
@@ -180,7 +198,12 @@ class Pipeline {
         level.plane<a>(fresh<a> ? dz : dz + 1).template publish_halo_rows<a>(halo_rows<a>(step, round), thread_tile_);
       }
     });
-    if constexpr (needs_barrier<stage>) __syncthreads();
+    if constexpr (needs_barrier<stage>) {
+      // Never true, but no instruction is scheduled across a branch. Without one, the work ahead on partial sums sinks
+      // to the round's end, holds every step's halo in registers until then, and leaves the barriers nothing to hide.
+      if (partial_count > 0 && step > 0 && args_.header.depth <= step) __trap();
+      __syncthreads();
+    }
     for_each_array_of<stage>([&](auto array) {
       constexpr int a = array.value, dz = array_at<a>.last_wide;
       if constexpr (array_at<a>.wide() && fresh<a>)
@@ -204,7 +227,8 @@ class Pipeline {
     const Position corner = thread_tile_.corner(chunk_.first + round * batch + leaving);
     PatchValues box;
     points_.inject<stage>(args_, level.values, corner, box);
-    level.update<stage, NearEnd, g.branchless_division>(args_, thread_tile_, corner.z, box, patches);
+    level.update<stage, NearEnd, g.branchless_division>(args_, thread_tile_, corner.z, box,
+                                                        loaded_patches(round + leaving), patches);
 
     // Blocks overlap, so a cell is sampled and reduced by the one that stores it.
     if (group_ > last_group_ || !chunk_.stores(round * batch + leaving)) return;
@@ -246,7 +270,7 @@ class Pipeline {
   template <bool NearEnd>
   __forceinline__ void run_round(int round) {
     copier_.wait(round);
-    __syncthreads();
+    if constexpr (needs_round_barrier) __syncthreads();
     fetch(round + g.ahead);
     if constexpr (!direct_stores) drain(round);
     const Index earliest = chunk_.first + round * batch - group_lag() - g.steps * lead;
@@ -281,7 +305,7 @@ class Pipeline {
 /// While a pipeline fills, it computes on whatever shared memory holds, and dividing zeros is many times slower.
 template <Geometry g>
 __forceinline__ void fill_with_ones() {
-  constexpr int cells = SharedLayout{g, layout, flows, arrays, array_count, lead}.start_of(Update::field_count);
+  constexpr int cells = shared_layout<g>.start_of(Update::field_count);
   for (int cell = threadIdx.x; cell < cells; cell += g.threads()) dynamic_shared<Real>()[cell] = 1;
   if constexpr (g.bulk) fence_async_proxy();
   __syncthreads();

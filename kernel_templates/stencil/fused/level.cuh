@@ -1,4 +1,5 @@
-// One time step of a pipeline. The source before this declares `partial_count`: see scatter.hpp.
+// One time step of a pipeline. The source before this declares `partial_count`, for which see scatter.hpp, and
+// `reloads_frozen`: see `SharedLayout`.
 #pragma once
 
 #include "kernel_templates/stencil/common/division.cuh"
@@ -24,6 +25,11 @@ constexpr bool may_freeze = [] {
          0;
 }();
 
+/// For each field, a thread's first cell of a plane as it came from global memory.
+struct LoadedPatches {
+  const Real* of_field[Update::field_count];
+};
+
 /// Planes go in, and the planes of the next step come out `lead` later. Each array that a
 /// stage reads has a window of planes.
 class Level {
@@ -46,11 +52,11 @@ class Level {
   /// Computes a stage of plane `z`. Unless it may be `NearEnd`, all the planes that it reads lie inside the grid.
   template <int stage, bool NearEnd, bool Branchless>
   __forceinline__ void update(const Arguments& args, const ThreadTile& thread_tile, Index z, PatchValues& box,
-                              Patches& next) {
+                              const LoadedPatches& loaded, Patches& next) {
     with_division<Branchless && !NearEnd>([&](auto&& divide) {
       for_each_cell([&](int y, int x) {
         Cell<stage, NearEnd> cell{
-            {{args, values, box, y * cells_x + x}, thread_tile, z, y, x}, *this, next, extent_of<z_axis>(args)};
+            {{args, values, box, y * cells_x + x}, thread_tile, z, y, x}, *this, loaded, next, extent_of<z_axis>(args)};
         Update::apply<stage>(cell, divide);
       });
     });
@@ -64,6 +70,7 @@ class Level {
   struct Cell : PatchCell<stage> {
     using PatchCell<stage>::z, PatchCell<stage>::y, PatchCell<stage>::x;
     Level& level;
+    const LoadedPatches& loaded;
     Patches& next;
     Index nz;
 
@@ -109,12 +116,22 @@ class Level {
       if constexpr (field >= Update::field_count) {
         return level.partials_[field - Update::field_count][y][x] = value;
       } else {
-        constexpr int array = array_of<stage, field, Moment::now>;
-        Real kept = boundary_value;
-        if constexpr (flow_at<field> == Flow::updated && field_at<field>.stage == stage && may_freeze<field>)
-          kept = level.template plane<array>(0)(y, x);
-        return next.of_field[field](y, x) =
-                   this->template written<field>(value, kept, NearEnd && is_frozen<z_axis, field>(z, nz));
+        return next.of_field[field](y, x) = unless_frozen<field>(value);
+      }
+    }
+
+    template <int field>
+    Real unless_frozen(Real value) const {
+      const bool frozen_plane = NearEnd && is_frozen<z_axis, field>(z, nz);
+      if constexpr (flow_at<field> != Flow::updated || field_at<field>.stage != stage || !may_freeze<field>) {
+        return this->template written<field>(value, boundary_value, frozen_plane);
+      } else if constexpr (reloads_frozen) {
+        if (frozen_plane | this->template is_on_frozen_edge<field>())
+          value = loaded.of_field[field][y * layout.tile_x() + x];
+        return value;
+      } else {
+        const Real kept = level.template plane<array_of<stage, field, Moment::now>>(0)(y, x);
+        return this->template written<field>(value, kept, frozen_plane);
       }
     }
   };

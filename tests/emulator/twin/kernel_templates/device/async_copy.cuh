@@ -11,6 +11,11 @@ void copy_async(void* to_shared, const void* from_global, int valid_bytes = Byte
   emulator::start_copy(to_shared, from_global, Bytes, valid_bytes);
 }
 
+template <int Bytes>
+void copy_async_if(bool wanted, void* to_shared, const void* from_global) {
+  if (wanted) copy_async<Bytes>(to_shared, from_global);
+}
+
 inline void commit_copies() { emulator::commit_copy_group(); }
 
 template <int Pending>
