@@ -229,6 +229,19 @@ def test_later_changes_to_its_children_are_obeyed(torch, device, numbers, accele
     assert count(model.append(nn.Tanh())) == 4
 
 
+@pytest.mark.parametrize("name", ["weight", "bias"])
+def test_a_repeated_call_takes_gate_and_up_only_while_they_adjoin(device, accelerate, count, monkeypatch, name):
+    model = Gated(bias=True).to(device)
+    accelerate(model)
+    assert count(model) == 2
+    with monkeypatch.context() as patch:
+        patch.delattr("tiletune.torch._joining.joined")  # A view of both costs more than the launch.
+        assert count(model) == 2
+    up = getattr(model.w3, name)
+    up.data = up.data * 3 + 1
+    assert count(model) == 3
+
+
 class Switched(Gated):
     is_on = True
 

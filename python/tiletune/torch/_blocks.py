@@ -6,8 +6,9 @@ import torch
 from torch._C import _is_any_autocast_enabled, is_grad_enabled
 from torch.compiler import is_dynamo_compiling
 
+from tiletune._tuner import default_tuner
 from tiletune.torch import _activations, _epilogues, _joining, _layers, _linear, _operators, _quantised_layers, _route
-from tiletune.torch._launch import PLAIN_TYPES, is_plain, is_watched, pytorchs_math
+from tiletune.torch._launch import PLAIN_TYPES, is_plain, is_watched, needs_gradient, pytorchs_math, relaunch
 from tiletune.torch._settings import Settings, are_kept
 from tiletune.torch._structure import Block, Steps, settings_of
 
@@ -51,7 +52,10 @@ def set_steps(module: Any, steps: Steps) -> None:
 
 
 def _are_unchanged(known: tuple[tuple[str, Any], ...], children: dict[str, Any]) -> bool:
-    return len(known) == len(children) and all(name in children and children[name] is child for name, child in known)
+    for name, child in known:
+        if children.get(name, known) is not child:
+            return False
+    return len(known) == len(children)
 
 
 def _rejoin(module: Any) -> None:
@@ -67,7 +71,9 @@ def _rejoin(module: Any) -> None:
 
 
 def run(block: Block, children: dict[str, Any], x: Any) -> Any:
-    hidden, before = _fused(block, children, x) or (_unfused(block, children, x), None)
+    hidden, before = _relaunched(block, children, x), None
+    if hidden is None:
+        hidden, before = _fused(block, children, x) or (_unfused(block, children, x), None)
     if block.last is None:
         return hidden
     last = children[block.last]
@@ -85,6 +91,25 @@ def _unfused(block: Block, children: dict[str, Any], x: Any) -> Any:
         return function(first) * children[block.first[1]](x)
     gate, up = first.chunk(2, -1)
     return function(gate) * up
+
+
+def _relaunched(block: Block, children: dict[str, Any], x: Any) -> torch.Tensor | None:
+    """What `_fused` gives in eager inference on operands like earlier ones, in the least host time. Otherwise None."""
+    route = block.routes.inference
+    if route is None or is_watched() or _is_any_autocast_enabled() or type(x) not in PLAIN_TYPES:
+        return None
+    first, is_pair = children[block.first[0]], len(block.first) == 2
+    parameters = _parameters_of(first)
+    ups = _parameters_of(children[block.first[1]]) if is_pair else ()
+    if not parameters or (is_pair and not ups) or needs_gradient(x, *parameters, *ups):
+        return None
+    if block.function is not None and _layers.is_observed(children[block.function]):
+        return None
+    weight, bias = parameters
+    if weight.dtype is not route.dtype or not route.covers(x.numel() // route.shape[1]):
+        return None
+    tuner, is_linear = route.tuner or default_tuner(), isinstance(first, torch.nn.Linear)
+    return relaunch(tuner, x, weight, is_linear, bias, None, block.activation, route.math, ups or None)
 
 
 def _fused(block: Block, children: dict[str, Any], x: Any) -> tuple[torch.Tensor, torch.Tensor | None] | None:

@@ -64,15 +64,21 @@ def pytorchs_math(dtype: torch.dtype) -> str:
 
 
 def relaunch(
-    tuner: Tuner, a: Any, b: Any, transposes_b: bool, bias: Any, c: Any, activation: Any, math: Any
+    tuner: Tuner, a: Any, b: Any, transposes_b: bool, bias: Any, c: Any, activation: Any, math: Any, ups: Any = None
 ) -> torch.Tensor | None:
-    """The product, if `launch` has made one of just such operands as they lie. Otherwise None, whatever they are."""
+    """The product, if `launch` has made one of just such operands as they lie. Otherwise None, whatever they are.
+
+    `ups` are a weight and a bias that continue `b` and `bias` in memory. A view of both takes as long as a launch.
+    """
     admit = _library.admit
     try:
         a_form, in_a = admit("a", a)
         b_form, in_b = admit("b", b)
         bias_form, in_bias = (None, 0) if bias is None else admit("bias", bias)
         c_form, in_c = (None, 0) if c is None else admit("c", c)
+        if ups is not None:
+            b_form = _continued(b_form, in_b, ups[0])
+            bias_form = _continued(bias_form, in_bias, ups[1])
         _, _, dtype, device = a_form
         if transposes_b:  # A transposed view would take a tenth of the call's time to make.
             (n, k), (n_stride, k_stride), b_dtype, b_device = b_form
@@ -95,6 +101,16 @@ def relaunch(
     beta = 0.0 if c is None else 1.0
     kernel._launch(in_a, in_b, in_c, result.data_ptr(), in_bias, 1.0, beta, workspace, _library.stream(device))
     return result
+
+
+def _continued(form: Any, address: int, rest: Any) -> Any:
+    """The form of a tensor and one like it that follows it, as one. It raises if `rest` is no such tensor."""
+    if form is None and rest is None:
+        return None
+    (rows, *others), strides, dtype, device = form
+    if _library.admit("up", rest) != (form, address + rows * strides[0] * dtype.itemsize):
+        raise ValueError
+    return (2 * rows, *others), strides, dtype, device
 
 
 def relaunch_named(
