@@ -55,6 +55,10 @@ TEST(EmulatedWgmma, LastTilesMoveBackIntoD) {
                     "swap_ab=1 tile_m=16 tile_n=64 consumers=single tma_store=0 split_k_per_sm=1"));
 }
 
+TEST(EmulatedWgmma, TilesEndInTheMiddleOfAStrip) {
+  for (const auto& [gemm, config] : gemm::half_strips()) EXPECT_TRUE(check("gemm/wgmma", gemm, config));
+}
+
 TEST(EmulatedWgmma, ReadsLinesAlongMAndN) {
   EXPECT_TRUE(check("gemm/wgmma", in(Type::f16, {.m = 72, .n = 136, .k = 72, .layout = crr, .add_c = true}),
                     "tile_m=64 tile_n=96 consumers=single cluster_m=2 tma_store=0"));

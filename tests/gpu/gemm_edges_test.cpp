@@ -29,6 +29,11 @@ TEST(GemmEdges, TmaMovesAnEpiloguesMatrices) {
   }
 }
 
+TEST(GemmEdges, TilesEndInTheMiddleOfAStrip) {
+  TILETUNE_NEEDS_GPU();
+  for (const auto& [gemm, config] : gemm::half_strips()) EXPECT_TRUE(gpu::check_configs("gemm/wgmma", gemm, {config}));
+}
+
 TEST(GemmEdges, SplitTermsPairUpWhicheverInputIsOnTheLeft) {
   TILETUNE_NEEDS_GPU();
   const std::string rest = " tile_m=128 tile_n=64 consumers=single cluster_m=1 cluster_n=1 tma_store=1 stages=6";

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <numeric>
 #include <ranges>
 #include <set>
@@ -12,17 +13,19 @@
 namespace tiletune::engine {
 namespace {
 
-/// In a few waves, only a tile that is cut to the size keeps the SMs busy, and no shortlist has one for every size.
-constexpr double most_searched_waves = 4;
-
 /// Rivals at each size: the model's favourites there, on the shortlist and in the whole spaces, the fastest other
 /// binaries at the top, and nearby winners.
-constexpr std::size_t most_favourites = 2, most_runners_up = 2, most_neighbours = 1;
+constexpr std::size_t most_favourites = 2, most_runners_up = 2, most_neighbours = 1, most_searched = 8;
+
+/// By the model: what a further binary or size must gain, and how far behind a kernel is not worth a race.
+constexpr double worthwhile_ratio = 0.985, hopeless_ratio = 1.2;
+/// Where sizes are this far apart, every other one is raced only if a new kernel is expected to win there.
+constexpr std::int64_t least_optional_step = 32;
 
 /// A rival must take less than this share of the winner's time, which keeps noise from adding binaries.
-constexpr double winning_ratio = 0.975;
+constexpr double winning_ratio = 0.985;
 /// The kernel of the sizes just above stays if it is this near the best.
-constexpr double staying_ratio = 1.015;
+constexpr double staying_ratio = 1.01;
 
 /// 0 to `count - 1`: the middle, then the quarters, then the eighths.
 std::vector<std::size_t> coarse_to_fine(std::size_t count) {
@@ -32,12 +35,16 @@ std::vector<std::size_t> coarse_to_fine(std::size_t count) {
   return order;
 }
 
+/// Tiles come in eights, and a size takes several.
+std::int64_t probe_step(Extent bucket) {
+  const auto top = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(bucket.max - 1, 1)));
+  return std::max({top / 64, lesser(top / 32, 32), std::clamp<std::int64_t>(top / 4, 8, 16)});
+}
+
 }  // namespace
 
 std::vector<std::int64_t> probe_sizes(Extent bucket) {
-  // Tiles come in sixteens, and a size takes several. Above 2048, 16 steps leave little to gain.
-  const auto top = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(std::max<std::int64_t>(bucket.max - 1, 1)));
-  const std::int64_t step = std::max({top / 32, lesser(top / 16, 64), std::clamp<std::int64_t>(top / 4, 8, 32)});
+  const std::int64_t step = probe_step(bucket);
   std::vector<std::int64_t> sizes;
   for (std::int64_t size = step; size < bucket.max; size += step) {
     if (size >= bucket.min) sizes.push_back(size);
@@ -48,25 +55,53 @@ std::vector<std::int64_t> probe_sizes(Extent bucket) {
 Crossovers::Crossovers(EngineContext& context, const Problem& problem, TrialLog& log)
     : context_(context), problem_(problem), log_(log), predictor_(problem, context.target, context.registry) {
   if (!problem.signature.range) return;
-  for (const std::int64_t size : probe_sizes(*problem.signature.range)) {
-    Probe& probe = probes_.emplace_back(Probe{size});
-    const Problem lower = problem.kind().resized(problem, {size - 1, size}).value();
+  const Extent bucket = *problem.signature.range;
+  const std::int64_t step = probe_step(bucket);
+  std::vector<db::Variant> above;  // The rivals that serve this size, unless it is raced itself.
+  for (const std::int64_t size : probe_sizes(bucket) | std::views::reverse) {
+    const Problem lower = at_size(size);
     Predictor there(lower, context.target, context.registry);
-    const auto add_favourites = [&](const std::vector<Guess>& guesses) {
-      std::size_t added = 0;
-      for (const Guess& guess : guesses) {
-        if (added == most_favourites) break;
-        const std::optional<db::Variant> rival = enter(there.variant(guess));
-        if (!rival || std::ranges::count(probe.rivals, *rival) > 0) continue;
-        probe.rivals.push_back(*rival);
-        ++added;
-      }
-    };
     const std::vector<Guess> shortlisted = there.shortlisted();
-    add_favourites(shortlisted);
-    if (!shortlisted.empty() && there.kernel(shortlisted.front()).estimate.waves <= most_searched_waves)
-      add_favourites(there.search(2 * most_favourites));
+    const std::vector<Guess> searched = there.search_like(shortlisted, most_searched);
+    Probe probe{size, searched.empty() ? std::numeric_limits<double>::infinity() : searched.front().time_us};
+    const auto still_serves = [&](const db::Variant& variant) {
+      const std::optional<Guess> guess = there.fitted(variant);
+      return guess && guess->time_us * worthwhile_ratio <= probe.expected_us;
+    };
+    const bool is_optional = step >= least_optional_step && size / step % 2 == 1;
+    if (is_optional && (above.empty() || std::ranges::any_of(above, still_serves))) continue;
+    add_favourites(probe, there, shortlisted);
+    add_favourites(probe, there, searched);
+    above = probes_.emplace_back(std::move(probe)).rivals;
   }
+  std::ranges::reverse(probes_);
+}
+
+Problem Crossovers::at_size(std::int64_t size) const {
+  return problem_.kind().resized(problem_, {size - 1, size}).value();
+}
+
+void Crossovers::add_favourites(Probe& probe, const Predictor& there, std::vector<Guess> guesses) {
+  const auto is_entered = [&](const Guess& guess) {
+    const std::string hash = there.source(guess).hash();
+    return std::ranges::any_of(kernels_, [&](const auto& each) { return each.second.source.hash() == hash; });
+  };
+  // A binary that is compiled anyway comes before one that is expected to be hardly faster.
+  for (Guess& guess : guesses | std::views::take(most_searched))
+    guess.time_us *= is_entered(guess) ? worthwhile_ratio : 1;
+  std::ranges::sort(guesses);
+  const std::size_t most_rivals = probe.rivals.size() + most_favourites;
+  for (const Guess& guess : guesses) {
+    if (probe.rivals.size() == most_rivals || guess.time_us > hopeless_ratio * probe.expected_us) break;
+    const std::optional<db::Variant> rival = enter(there.variant(guess));
+    if (rival && std::ranges::count(probe.rivals, *rival) == 0) probe.rivals.push_back(*rival);
+  }
+}
+
+bool Crossovers::is_hopeless(const db::Variant& variant, const Probe& probe) const {
+  const Problem lower = at_size(probe.size);
+  const std::optional<Guess> guess = Predictor(lower, context_.target, context_.registry).fitted(variant);
+  return guess && guess->time_us > hopeless_ratio * probe.expected_us;
 }
 
 std::optional<db::Variant> Crossovers::enter(const db::Variant& stored) {
@@ -87,7 +122,8 @@ void Crossovers::add_measured_rivals(const db::Winner& winner) {
     const std::optional<db::Variant> rival = enter(stored);
     for (Probe& probe : probes_) {
       const bool is_there = rival && probe.size >= sizes.min && probe.size <= sizes.max;
-      if (is_there && std::ranges::count(probe.rivals, *rival) == 0) probe.rivals.push_back(*rival);
+      if (is_there && std::ranges::count(probe.rivals, *rival) == 0 && !is_hopeless(*rival, probe))
+        probe.rivals.push_back(*rival);
     }
     return rival.has_value();
   };

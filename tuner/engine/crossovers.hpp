@@ -13,12 +13,13 @@
 
 namespace tiletune::engine {
 
-/// The sizes below a bucket's top at which kernels are raced, ascending. Each stands for those down to the one before.
+/// The sizes below a bucket's top at which kernels may be raced, ascending. Each stands for those down to the one
+/// before.
 std::vector<std::int64_t> probe_sizes(Extent bucket);
 
 class Crossovers {
  public:
-  /// Asks the model which shortlisted kernels to race at each size. The arguments must outlive it.
+  /// Asks the model which kernels to race at which sizes. The arguments must outlive it.
   Crossovers(EngineContext& context, const Problem& problem, TrialLog& log);
 
   /// Whether the problem is a bucket with sizes to race at.
@@ -41,10 +42,14 @@ class Crossovers {
 
   struct Probe {
     std::int64_t size;
+    double expected_us;  ///< Of the model's favourite.
     std::vector<db::Variant> rivals{};
     std::optional<std::map<db::Variant, Result>> results{};  ///< Unset until it is raced.
   };
 
+  [[nodiscard]] Problem at_size(std::int64_t size) const;
+  void add_favourites(Probe& probe, const Predictor& there, std::vector<Guess> guesses);
+  [[nodiscard]] bool is_hopeless(const db::Variant& variant, const Probe& probe) const;
   /// The variant in today's terms, if it fits the bucket.
   std::optional<db::Variant> enter(const db::Variant& stored);
   void add_measured_rivals(const db::Winner& winner);

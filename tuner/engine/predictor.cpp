@@ -81,6 +81,17 @@ std::vector<Guess> Predictor::search(std::size_t count) {
   return best_binaries(std::move(guesses), count);
 }
 
+std::vector<Guess> Predictor::search_like(std::span<const Guess> shortlisted, std::size_t count) {
+  constexpr double near_ratio = 1.1;
+  std::set<std::size_t> positions;
+  std::vector<Guess> guesses;
+  for (const Guess& guess : shortlisted) {
+    if (guess.time_us <= near_ratio * shortlisted.front().time_us && positions.insert(guess.family).second)
+      std::ranges::copy(guesses_of(*family(guess.family), guess.family), std::back_inserter(guesses));
+  }
+  return best_binaries(std::move(guesses), count);
+}
+
 std::optional<Guess> Predictor::best_launch(std::size_t position, const search::Config& config, search::Rules rules) {
   const Family& bound = *family(position);
   std::vector<search::Config> launches = bound.space().adjustments(config);

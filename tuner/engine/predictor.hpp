@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "tuner/engine/kernel_choice.hpp"
@@ -27,6 +28,9 @@ class Predictor {
   /// Up to `count` of the best in all the spaces, best first, each with a binary of its own. Large spaces are sampled
   /// and then descended, which takes tens of milliseconds.
   std::vector<Guess> search(std::size_t count);
+
+  /// The same, in only the families whose `shortlisted` guesses are near the best of those.
+  std::vector<Guess> search_like(std::span<const Guess> shortlisted, std::size_t count);
 
   /// The families' shortlisted binaries, each with its best launch, best first. That takes tens of microseconds. Under
   /// `Rules::required` a binary that is pruned here counts too.

@@ -161,8 +161,10 @@ std::vector<Bucket> Service::build(const Problem& problem, const Target& target,
   };
   if (policy == MissPolicy::fail && !is_tuned(problem, target, history, compiler_)) miss();
 
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<const Binaries::Loaded>>
+      built;  // By family and config.
   const Build compiles = [&](const Choice& each) {
-    const std::shared_ptr<const Binaries::Loaded> loaded = binary_of(each, problem, target);
+    const auto& loaded = built[{each.kernel.family, each.kernel.config}] = binary_of(each, problem, target);
     return loaded->binary ? std::nullopt : std::optional(loaded->rejection);
   };
   const Impatience impatience{
@@ -173,7 +175,7 @@ std::vector<Bucket> Service::build(const Problem& problem, const Target& target,
 
   std::vector<Bucket> buckets;
   for (Choice& choice : with_crossovers(std::move(first), problem, target, history, compiler_, compiles)) {
-    const std::shared_ptr<const Binaries::Loaded> loaded = binary_of(choice, problem, target);
+    const auto& loaded = built.at({choice.kernel.family, choice.kernel.config});
     // Where NVRTC's version was unknown, only compiling shows that it is not the one that was measured.
     if (choice.origin == Origin::measured && loaded->compiler != choice.compiler) choice.origin = Origin::nearest;
     buckets.push_back({.kernel = {loaded->binary, std::move(choice.signature), std::move(choice.kernel.plan)},

@@ -37,10 +37,12 @@ class GemmFamily final : public Template<Geometry> {
       : Template<Geometry>("gemm/" + recipe.name, target),
         recipe_(recipe),
         planner_(recipe.name, product, target, recipe.needs, recipe.types) {
-    Space<Geometry> space;
-    space.fix("traits", &Geometry::traits, planner_.traits());
-    recipe.declare(space, planner_);
-    this->declare(std::move(space));
+    this->declare_later([this] {
+      Space<Geometry> space;
+      space.fix("traits", &Geometry::traits, planner_.traits());
+      recipe_.declare(space, planner_);
+      return space;
+    });
   }
 
   [[nodiscard]] std::optional<std::vector<std::string>> shortlist() const override {

@@ -102,26 +102,38 @@ void limit_pairs(Space<Geometry>& s, const Planner& planner) {
   });
 }
 
+std::vector<int> tile_sides(const Traits& traits, std::int64_t extent, std::vector<int> sides = {}) {
+  for (int side = 16; side <= 256; side += 16) {
+    // Split and promoted sums take twice the registers, which leaves a side beyond 192 only to the 64-row operand.
+    if (side <= 192 || side % slab_rows == 0 || (traits.terms() == 1 && !traits.promotes)) sides.push_back(side);
+  }
+  std::ranges::sort(sides);
+  return sizes_for(round_up(extent, slab_rows), std::move(sides));
+}
+
+/// A model's m is any number, so plain 16-bit products also have the heights that end in the middle of a strip.
+std::vector<int> tile_heights(const Traits& traits, std::int64_t m) {
+  if (traits.element_bytes() != 2 || traits.is_split() || traits.is_weight_only() || traits.grouped)
+    return tile_sides(traits, m);
+  return tile_sides(traits, m, {72, 88, 104, 120, 136, 152});
+}
+
 void declare(Space<Geometry>& s, const Planner& planner) {
   const Product& p = planner.product();
   const Traits& traits = planner.traits();
   const bool tf32 = traits.multiplicand() == Type::f32;
-  std::vector<int> sides = {16, 32, 48, 64, 80, 96, 112, 128, 144, 160, 176, 192, 208, 224, 240, 256};
-  // Split and promoted sums take twice the registers, which leaves a side beyond 192 only to the 64-row operand.
-  if (traits.terms() > 1 || traits.promotes)
-    std::erase_if(sides, [](int side) { return side > 192 && side % slab_rows != 0; });
-  const auto sizes = [&](std::int64_t extent) { return sizes_for(round_up(extent, slab_rows), sides); };
   s.tunable("swap_ab", &Geometry::swap_ab, traits.is_weight_only() ? std::vector{true} : std::vector{false, true},
             "compute D transposed, so that B is wgmma's 64-row operand")
       .by_default(tf32 && !traits.b.k_major)
       .formerly("swap");
   s.require("in tf32, only the 64-row operand can be other than k-major",
             [=](const Geometry& g) { return !tf32 || g.stage().right.k_major; });
-  s.tunable("tile_m", &Geometry::tile_m, sizes(p.m), "rows of D in a tile").by_default(128);
+  s.tunable("tile_m", &Geometry::tile_m, tile_heights(traits, p.m), "rows of D in a tile").by_default(128);
   // However narrow B is, its gates and its ups may each need a slab.
   const std::int64_t columns =
       p.gated == Gated::halves ? std::max<std::int64_t>(p.n, std::int64_t{2} * slab_rows) : p.n;
-  s.tunable("tile_n", &Geometry::tile_n, sizes(columns), "columns of D in a tile; uneven sizes can fill the last wave")
+  s.tunable("tile_n", &Geometry::tile_n, tile_sides(traits, columns),
+            "columns of D in a tile; uneven sizes can fill the last wave")
       .by_default(128);
   s.require("the 64-row operand has a multiple of 64 rows",
             [](const Geometry& g) { return g.left_rows() % slab_rows == 0; });
@@ -149,6 +161,8 @@ void declare(Space<Geometry>& s, const Planner& planner) {
     return g.cluster_k == 1 || (g.warpgroups_on_tile() == 2 && p.k > g.stage().depth());
   });
   add_clusters(s, planner);
+  s.require("each block fetches a multiple of 8 rows of A",
+            [](const Geometry& g) { return g.tile_m % (8 * g.cluster_n) == 0; });
   add_stores(s, planner);
   add_persistent(s, planner);
   limit_pairs(s, planner);

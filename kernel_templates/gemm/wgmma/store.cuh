@@ -121,9 +121,11 @@ class SlabWriter {
       const u32 line = lane() % 8, left = warp_ % 4 * 16 + lane() / 8 % 2 * 8, right = lane() / 16 * 8;
 #pragma unroll
       for (int i = 0; i < Count / 2; i += 8) {
-        Vector<Vector<Output, 2>, 4> pairs;
+        Vector<Vector<Output, 2>, 4> pairs{};
 #pragma unroll
-        for (int j = 0; j < 4; ++j) pairs[j] = finish_pair(args, first, acc, i + 2 * j);
+        for (int j = 0; j < 4; ++j) {
+          if (i + 2 * j < Count / 2) pairs[j] = finish_pair(args, first, acc, i + 2 * j);
+        }
         store_matrices<swapped>(swapped ? element(left, 2 * i + right + line) : element(left + line, 2 * i + right),
                                 bit_cast<Vector<u32, 4>>(pairs));
       }
@@ -147,18 +149,20 @@ class SlabWriter {
   __forceinline__ void send(const RingArguments& args, Coord first) {
     constexpr int strips_down = 4 / strips_across;
     const int row = warp_ % strips_down * strip_rows, column = warp_ % 4 / strips_down * columns;
-    const Coord coord = first.moved(row, column);
+    constexpr bool ends_in_strip = Rows % strip_rows != 0, may_end_early = G.traits.grouped || ends_in_strip;
+    Coord coord = first.moved(row, column);
+    if constexpr (ends_in_strip) coord.row_end = lesser(coord.row_end, first.row + Rows);
     const bool filled = Rows == strips_down * strip_rows || row < Rows;
     const char* strip = reinterpret_cast<const char*>(at(row, column));
     if constexpr (tma && Width == columns) {
-      // TMA stops at the end of D, but not at the end of a group.
-      const bool by_tma = filled && (!G.traits.grouped || coord.row + strip_rows <= coord.row_end);
+      // TMA stops at the end of D, but not at the end of a group or of the tile.
+      const bool by_tma = filled && (!may_end_early || coord.row + strip_rows <= coord.row_end);
       // Waiting for a buffer counts stores, so a warp that skips one must have none pending.
       if (lane() == 0) {
         if (by_tma) tma_store(args.arrays[0], strip, coord.column, coord.row, G.traits.grouped ? 0 : coord.batch);
         if (!by_tma) drain();
       }
-      if (G.traits.grouped && filled && !by_tma) copy_out<Width>(args.gemm, coord, strip);
+      if (may_end_early && filled && !by_tma) copy_out<Width>(args.gemm, coord, strip);
       buffer_ = (buffer_ + 1) % buffers;
     } else if (filled) {
       copy_out<Width>(args.gemm, coord, strip);

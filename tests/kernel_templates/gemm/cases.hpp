@@ -151,6 +151,25 @@ inline std::vector<std::pair<Gemm, std::string>> tma_epilogues() {
   return cases;
 }
 
+/// Tiles of gemm/wgmma whose height is 8 past a multiple of 16, with each way of storing them.
+inline std::vector<std::pair<Gemm, std::string>> half_strips() {
+  std::vector<std::pair<Gemm, std::string>> cases = {
+      {{.m = {129, 160}, .n = 136, .k = 72, .layout = Layout::rcr, .bias = true},
+       "tile_m=72 tile_n=128 consumers=cooperative cluster_m=2 tma_store=1"},
+      {{.m = 200, .n = 72, .k = 72, .layout = Layout::crr, .out_type = Type::f32, .add_c = true},
+       "tile_m=88 tile_n=64 consumers=single tma_store=1"},
+      {{.m = 150, .n = 64, .k = 72, .layout = Layout::rcr, .add_c = true},
+       "tile_m=72 tile_n=64 consumers=single tma_store=0"},
+      {{.m = 150, .n = 256, .k = 72, .layout = Layout::rcr, .activation = Activation::swiglu},
+       "tile_m=136 tile_n=256 consumers=cooperative stages=3"},
+  };
+  for (auto& [gemm, config] : cases) {
+    gemm.type = Type::bf16;
+    config += " swap_ab=1";
+  }
+  return cases;
+}
+
 /// Every quantised type and kind of scale, with tails, m = 1, epilogues, gates and groups.
 inline std::vector<Spec> quantised_gemms() {
   using enum Layout;

@@ -56,11 +56,11 @@ class TuneBucket : public testing::Test {
 TEST(ProbeSizes, LieInsideTheBucketAtTheEndsOfTiles) {
   EXPECT_THAT(probe_sizes({1, 8}), IsEmpty());
   EXPECT_THAT(probe_sizes({33, 64}), ElementsAre(48));
-  EXPECT_THAT(probe_sizes({257, 512}), ElementsAre(288, 320, 352, 384, 416, 448, 480));
-  EXPECT_THAT(probe_sizes({385, 513}), ElementsAre(416, 448, 480, 512));
-  EXPECT_THAT(probe_sizes({600, 700}), ElementsAre(640));
-  EXPECT_EQ(probe_sizes({4097, 8192}).size(), 15U);
-  EXPECT_EQ(probe_sizes({(1 << 29) + 1, 1 << 30}).size(), 15U);
+  EXPECT_THAT(probe_sizes({129, 256}), ElementsAre(144, 160, 176, 192, 208, 224, 240));
+  EXPECT_THAT(probe_sizes({449, 513}), ElementsAre(464, 480, 496, 512));
+  EXPECT_THAT(probe_sizes({600, 700}), ElementsAre(608, 640, 672));
+  EXPECT_EQ(probe_sizes({4097, 8192}).size(), 31U);
+  EXPECT_EQ(probe_sizes({(1 << 29) + 1, 1 << 30}).size(), 31U);
 }
 
 TEST_F(TuneBucket, StoresWhereAnotherKernelBeatsTheWinnerOfTheTop) {
@@ -72,6 +72,20 @@ TEST_F(TuneBucket, StoresWhereAnotherKernelBeatsTheWinnerOfTheTop) {
   EXPECT_EQ(database.winner(bucket.problem.key, preset("h100").key()), result.winner);
   EXPECT_TRUE(tune().reused);
   EXPECT_THAT(raced_at, IsEmpty());
+}
+
+TEST_F(TuneBucket, RacesBetweenTheUsualSizesWhereTheModelExpectsANewWinner) {
+  std::set<std::int64_t> shortlisted_raced_at;
+  script.result_at = [&](const Kernel& kernel, std::int64_t size) {
+    raced_at.insert(size);
+    if (kernel == shortlisted) shortlisted_raced_at.insert(size);
+    return measure::Measurement{.time_us = kernel == Kernel{false, 8, 2, 1} ? 50 : true_time_us(kernel)};
+  };
+  const Job stepped{"", problems_of(Gemm{.m = {513, 1024}, .n = 64, .k = 19}).front()};
+  EXPECT_THAT(spans_of(engine_with(database, script).tune(stepped, {})),
+              ElementsAre(FieldsAre(513, 672, "tile=8 stages=2 split=1")));
+  EXPECT_THAT(raced_at, ElementsAre(576, 640, 672, 704, 768, 832, 896, 960));
+  EXPECT_THAT(shortlisted_raced_at, ElementsAre(704, 768, 832, 896, 960));
 }
 
 TEST_F(TuneBucket, AddsNoBinaryForAGainWithinTheNoise) {

@@ -14,7 +14,10 @@ namespace {
 
 class ScriptedFamily final : public Family {
  public:
-  ScriptedFamily(bool spare, const Problem& problem) : spare_(spare), cursed_(problem.spec.as<Gemm>()->k == 13) {
+  ScriptedFamily(bool spare, const Problem& problem)
+      : spare_(spare),
+        cursed_(problem.spec.as<Gemm>()->k == 13),
+        fits_tile_8_(problem.spec.as<Gemm>()->k == 19 && problem.spec.as<Gemm>()->m.max <= 680) {
     space_.add(search::counting_axis("tile", 8));
     space_.add(search::counting_axis("stages", 4));
     space_.add(search::counting_axis("split", 2));
@@ -40,7 +43,7 @@ class ScriptedFamily final : public Family {
   [[nodiscard]] model::Estimate estimate(const search::Config& config) const override {
     const Kernel kernel = kernel_of(config);
     const double time_us = 100 + 4 * std::abs(kernel.tile - 3) + 3 * std::abs(kernel.stages - 2) + 2 * kernel.split;
-    return {.time_us = time_us * (spare_ ? 10 : 1)};
+    return {.time_us = time_us * (spare_ ? 10 : 1) * (fits_tile_8_ && kernel.tile == 8 ? 0.5 : 1)};
   }
 
   [[nodiscard]] std::optional<std::vector<std::string>> shortlist() const override {
@@ -54,6 +57,7 @@ class ScriptedFamily final : public Family {
 
   bool spare_;
   bool cursed_;
+  bool fits_tile_8_;
   search::Space space_;
 };
 

@@ -24,7 +24,8 @@ struct Kernel {
 
 /// Two families of 64 configs. They borrow the names of real ones, since a template hash needs an embedded file.
 /// The model's favourite is tile=3 stages=2 split=1. If a problem's k is 13, that tile does not compile.
-/// If it is 17, tiles over 5 are pruned. `split` was once called `parts`. The shortlist is tile=2 stages=1.
+/// If it is 17, tiles over 5 are pruned. If it is 19, the model favours tile=8 up to m = 680.
+/// `split` was once called `parts`. The shortlist is tile=2 stages=1.
 Registry registry();
 constexpr const char* main_family = "gemm/simt";
 constexpr const char* spare_family = "stencil/direct";
