@@ -1,10 +1,12 @@
 """The host time of repeated calls from Python, beside PyTorch's."""
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
 
+import figures
 import torch
 
 import tiletune
@@ -22,24 +24,23 @@ def burst_us(call: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1e6 / calls
 
 
-def compare(title: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
+def compare(title: str, ours: Callable[[], object], theirs: Callable[[], object], key: str = "") -> None:
     rounds = [(burst_us(ours), burst_us(theirs)) for _ in range(31)]
     ours_us, torch_us = map(statistics.median, zip(*rounds, strict=True))
-    print(f"{title:48} tiletune {ours_us:5.1f} us, torch {torch_us:5.1f} us, {ours_us / torch_us:.2f} x")
+    figures.record(title, ours_us, "PyTorch", torch_us, key)
 
 
 def products() -> None:
     for dtype, m in ((torch.bfloat16, 16), (torch.bfloat16, 512), (torch.float32, 512)):
         x, w = (torch.randn(rows, 512, device=DEVICE, dtype=dtype) for rows in (m, 512))
         cases: list[tuple[str, Callable[..., object], Callable[..., object], torch.Tensor]] = [
-            ("matmul", tiletune.matmul, torch.matmul, w.T),
-            ("torch.matmul", tiletune.torch.matmul, torch.matmul, w.T),
-            ("torch.linear", tiletune.torch.linear, torch.nn.functional.linear, w),
-            ("torch.linear, recorded", tiletune.torch.linear, torch.nn.functional.linear, torch.nn.Parameter(w)),
+            ("`tiletune.matmul`", tiletune.matmul, torch.matmul, w.T),
+            ("`tiletune.torch.matmul`", tiletune.torch.matmul, torch.matmul, w.T),
+            ("`tiletune.torch.linear`", tiletune.torch.linear, torch.nn.functional.linear, w),
+            ("The same, with a gradient", tiletune.torch.linear, torch.nn.functional.linear, torch.nn.Parameter(w)),
         ]
         for name, ours, theirs, b in cases:
-            title = f"{name}, {str(dtype).removeprefix('torch.')} {m}x512x512"
-            compare(title, partial(ours, x, b), partial(theirs, x, b))
+            compare(name, partial(ours, x, b), partial(theirs, x, b), f"{dtype} {m}x512x512")
 
 
 def stencils() -> None:
@@ -53,5 +54,6 @@ def stencils() -> None:
 
 
 if __name__ == "__main__":
-    products()
-    stencils()
+    with figures.recording(argparse.ArgumentParser(description=__doc__)):
+        products()
+        stencils()

@@ -13,8 +13,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import figures
 import torch
 import transformers
+from wall_time import ROUNDS, WARM_UPS, race
 
 import tiletune
 
@@ -30,8 +32,6 @@ DEVICE = "cuda"
 MOST_TOKENS = 8192
 PROMPT_LENGTH = 128
 TRAINING_BATCH = (2, 2048)
-ROUNDS = 9
-WARM_UPS = 4
 STEPS_IN_A_ROUND = 20
 
 
@@ -44,24 +44,6 @@ def twins(dtype: torch.dtype) -> tuple[Any, Any]:
 
 def token_ids(batch: int, length: int) -> torch.Tensor:
     return torch.randint(CONFIG.vocab_size, (batch, length), device=DEVICE)
-
-
-def race(title: str, runs: Sequence[Callable[[], object]], calls: int) -> float:
-    """Our speed-up, from the medians of the wall time. Rounds interleave, so that throttling favours nobody."""
-    for run in [*runs] * WARM_UPS:
-        run()
-    times_ms: list[list[float]] = [[], []]
-    for round_number in range(ROUNDS):
-        for index in (0, 1) if round_number % 2 else (1, 0):
-            torch.cuda.synchronize()
-            started = time.perf_counter()
-            for _ in range(calls):
-                runs[index]()
-            torch.cuda.synchronize()
-            times_ms[index].append((time.perf_counter() - started) * 1000 / calls)
-    ours_ms, torch_ms = map(statistics.median, times_ms)
-    print(f"{title:40} tiletune {ours_ms:8.3f} ms, torch {torch_ms:8.3f} ms, {torch_ms / ours_ms:.3f} x", flush=True)
-    return torch_ms / ours_ms
 
 
 def decoder(model: Any, batch: int, is_compiled: bool) -> Callable[[], object]:
@@ -77,28 +59,31 @@ def decoder(model: Any, batch: int, is_compiled: bool) -> Callable[[], object]:
     return partial(step, token_ids(batch, 1), None, None, cache)
 
 
-def race_decoders(models: Sequence[Any], batch: int, is_compiled: bool) -> None:
+def race_decoders(models: Sequence[Any], batch: int, is_compiled: bool, weights: str | None = None) -> None:
     torch.compiler.reset()
     if not is_compiled:
         # Attention builds a plan for each new length, which would cost only the first model to meet it.
         rehearse = decoder(models[1], batch, is_compiled)
         for _ in range(WARM_UPS + ROUNDS * STEPS_IN_A_ROUND):
             rehearse()
-    title = f"decoding, batch {batch}, {'reduce-overhead' if is_compiled else 'eager'}"
+    title = f"Llama decoding, batch {batch}, {'reduce-overhead' if is_compiled else 'eager'}"
+    title += f", {weights} weights against bf16" if weights else ""
     race(title, [decoder(model, batch, is_compiled) for model in models], STEPS_IN_A_ROUND)
 
 
-def decode(models: Sequence[Any]) -> None:
+def decode(models: Sequence[Any], weights: str | None) -> None:
     for is_compiled in (False, True):
         for batch in (1, 16):
-            race_decoders(models, batch, is_compiled)
+            race_decoders(models, batch, is_compiled, weights)
 
 
-def prefill(models: Sequence[Any], tokens: int) -> None:
-    gains = []
+def prefill(models: Sequence[Any], tokens: int, weights: str | None) -> None:
+    title, gains = "Llama prefill" + (f", {weights} weights against bf16" if weights else ""), []
     for length in sorted(random.Random(0).sample(range(1, tokens + 1), min(20, tokens))):
         ids = token_ids(1, length)
-        gains.append(race(f"prefill, {length} tokens", [partial(model, ids, logits_to_keep=1) for model in models], 2))
+        gains.append(
+            race(title, [partial(model, ids, logits_to_keep=1) for model in models], 2, key=f"{length} tokens")
+        )
     print(f"prefill: mean {statistics.geometric_mean(gains):.3f} x, least {min(gains):.3f} x")
 
 
@@ -110,20 +95,20 @@ def logits_error(models: Sequence[Any]) -> float:
 
 def infer(open_tuner: Callable[[], tiletune.Tuner], parts: Sequence[str], tokens: int, quantize: Any) -> None:
     models = [model.eval() for model in twins(torch.bfloat16)]
-    for state in ("as it was given",) if quantize else ("as it was given", "tuned"):
+    for title in (f"`accelerate` to {quantize}",) if quantize else ("`accelerate`", "`accelerate` again"):
         started = time.perf_counter()
         report = tiletune.torch.accelerate(models[0], (1, tokens), quantize=quantize, tuner=open_tuner())
-        print(f"accelerate, from the database {state}: {time.perf_counter() - started:.1f} s")
+        figures.record(title, (time.perf_counter() - started) * 1e6)
     print(report)
     with torch.no_grad():
         if quantize:
             print(f"with these random weights, the logits change by {logits_error(models):.1%}", flush=True)
         if "decode" in parts:
-            decode(models)
+            decode(models, quantize)
         if "latency" in parts:
-            race_decoders(models, 1, True)
+            race_decoders(models, 1, True, quantize)
         if "prefill" in parts:
-            prefill(models, tokens)
+            prefill(models, tokens, quantize)
 
 
 def train(tuner: tiletune.Tuner) -> None:
@@ -139,7 +124,11 @@ def train(tuner: tiletune.Tuner) -> None:
         optimizer.step()
         optimizer.zero_grad()
 
-    race(f"training step, {ids.numel()} tokens", [partial(step, model.train()) for model in models], 1)
+    race(
+        f"Llama training step under autocast, {ids.numel()} tokens",
+        [partial(step, model.train()) for model in models],
+        1,
+    )
 
 
 def main() -> None:
@@ -151,10 +140,9 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=MOST_TOKENS, help="the most that inference is tuned for")
     parser.add_argument("--budget", type=float, default=10, help="seconds of tuning for each problem")
     parser.add_argument("--db", help="a tuning database; by default an empty one")
-    arguments = parser.parse_args()
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, transformers {transformers.__version__}")
-    with tempfile.TemporaryDirectory() as folder:
+    with figures.recording(parser) as arguments, tempfile.TemporaryDirectory() as folder:
         open_tuner = partial(tiletune.Tuner, arguments.db or f"{folder}/llama.db", budget_s=arguments.budget)
         if {*arguments.only} - {"train"}:
             for quantize in arguments.quantize or [None]:

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import figures
 import tomllib
 import torch
 from torch.nn import functional
@@ -296,11 +297,8 @@ def run_class(class_name: str) -> int:
             failures += 1
             continue
         ours_us, *others_us = race(problem, list(contenders.values()))
-        line = f"{problem.name:28} m = {problem.m:<6} tiletune {ours_us:8.1f} us"
         for name, time_us in zip(list(contenders)[1:], others_us, strict=True):
-            gains.setdefault(name, []).append(time_us / ours_us)
-            line += f"; {name} {time_us:8.1f} us, {time_us / ours_us:.3f} x"
-        print(line, flush=True)
+            gains.setdefault(name, []).append(figures.record(problem.name, ours_us, name, time_us, f"m = {problem.m}"))
     for name, each in gains.items():
         print(f"{class_name} against {name}: mean {statistics.geometric_mean(each):.3f} x, least {min(each):.3f} x")
     return failures
@@ -311,13 +309,13 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=CLASSES, default=list(CLASSES))
     parser.add_argument("--db", help="a tuning database; by default the user's")
     parser.add_argument("--untuned", action="store_true", help="predict kernels that the database lacks")
-    arguments = parser.parse_args()
 
-    on_miss: Any = "predict" if arguments.untuned else "fail"
-    tiletune.set_default_tuner(tiletune.Tuner(arguments.db, read_only=True, on_miss=on_miss))
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    if failures := sum(map(run_class, arguments.only)):
-        raise SystemExit(f"{failures} problems failed, and are left out of the means")
+    with figures.recording(parser) as arguments:
+        on_miss: Any = "predict" if arguments.untuned else "fail"
+        tiletune.set_default_tuner(tiletune.Tuner(arguments.db, read_only=True, on_miss=on_miss))
+        print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+        if failures := sum(map(run_class, arguments.only)):
+            raise SystemExit(f"{failures} problems failed, and are left out of the means")
 
 
 if __name__ == "__main__":

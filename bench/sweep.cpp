@@ -1,7 +1,8 @@
 // Llama-3-8B's four layers at 100 random lengths from 1 to 8192, as an application meets them.
 //
 //   bench_sweep FOLDER         each of three new databases there: speed against cuBLAS's default call, with a plain
-//                              kernel between calls, and what the lengths cost the host
+//                              kernel between calls, and what the lengths cost the host. It also writes
+//                              FOLDER/sweep.json.
 //   bench_sweep FOLDER host    only that cost, from an empty database. It launches nothing.
 #include <fmt/core.h>
 
@@ -10,6 +11,8 @@
 #include <chrono>
 #include <cmath>
 #include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
 #include <string>
 #include <vector>
 
@@ -47,6 +50,22 @@ std::vector<std::int64_t> random_lengths(std::uint64_t seed) {
   return lengths;
 }
 
+/// Rows like those of `tiletune bench --json`, for one state of the database after another.
+struct Figures {
+  std::string database;
+  std::vector<nlohmann::ordered_json> rows;
+
+  void add_time(const std::string& what, double time_ms) {
+    rows.push_back({{"name", database + ": " + what}, {"time_us", time_ms * 1000}});
+  }
+
+  void write(const std::filesystem::path& path) const {
+    std::ofstream file(path);
+    for (const auto& row : rows) file << (&row == rows.data() ? "[\n" : ",\n") << row;
+    if (!(file << "\n]\n" << std::flush)) throw failure("cannot write " + path.string());
+  }
+};
+
 template <class Work>
 double milliseconds_of(const Work& work) {
   const auto start = std::chrono::steady_clock::now();
@@ -75,18 +94,21 @@ std::vector<double> host_times_ms(const Tuner& tuner, std::uint64_t seed, const 
   return times_ms;
 }
 
-void print_host_costs(const Tuner& tuner, const GemmArguments* arguments) {
+void print_host_costs(const Tuner& tuner, const GemmArguments* arguments, Figures& figures) {
   constexpr double stall_ms = 5;
   const std::vector<double> first = host_times_ms(tuner, 1, arguments);
   double stalled_ms = 0;
   for (const double time_ms : first) stalled_ms += time_ms > stall_ms ? time_ms : 0;
+  const double longest_ms = std::ranges::max(std::span(first).subspan(layers.size()));
+  figures.add_time("all stalls", stalled_ms);
+  figures.add_time("the longest call after a layer's first", longest_ms);
   fmt::print("  stalls over {} ms: {}, {:.2f} s in all; the longest call after a layer's first: {:.1f} ms\n", stall_ms,
              std::ranges::count_if(first, [](double time_ms) { return time_ms > stall_ms; }), stalled_ms / 1000,
-             std::ranges::max(std::span(first).subspan(layers.size())));
+             longest_ms);
 }
 
 /// After `print_host_costs`, so that the binaries are at hand.
-void print_cost_of_new_sizes(const Tuner& tuner) {
+void print_cost_of_new_sizes(const Tuner& tuner, Figures& figures) {
   std::vector<std::int64_t> seen = random_lengths(1);
   std::vector<double> times_ms;
   for (const std::int64_t m : random_lengths(2)) {
@@ -95,12 +117,14 @@ void print_cost_of_new_sizes(const Tuner& tuner) {
     for (const Layer& layer : layers) times_ms.push_back(milliseconds_of([&] { (void)tuner.best(layer.at(m)); }));
   }
   std::ranges::sort(times_ms);
+  figures.add_time("a new size, at the median", search::median(times_ms));
   fmt::print("  a new size: median {:.3f} ms, 90th percentile {:.3f} ms\n", search::median(times_ms),
              times_ms[times_ms.size() * 9 / 10]);
 }
 
 /// cuBLAS's time over ours.
-double speedup_of(const Tuner& tuner, const Gemm& gemm, measure::Arrays& arrays, const measure::Spacer& spacer) {
+double speedup_of(const Tuner& tuner, const Gemm& gemm, measure::Arrays& arrays, const measure::Spacer& spacer,
+                  Figures& figures) {
   constexpr double sample_us = 1000;
   constexpr int rounds = 8;
   const measure::Gpu& gpu = arrays.gpu();
@@ -123,10 +147,20 @@ double speedup_of(const Tuner& tuner, const Gemm& gemm, measure::Arrays& arrays,
   };
   const measure::Sample our_sample = sample_of(ours), their_sample = sample_of(theirs);
   const auto times_us = measure::time_in_rounds(arrays, std::array{&their_sample, &our_sample}, rounds);
-  return search::compare(std::span(times_us[0]).subspan(1), std::span(times_us[1]).subspan(1)).ratio;
+  const std::vector theirs_us(times_us[0].begin() + 1, times_us[0].end()),
+      ours_us(times_us[1].begin() + 1, times_us[1].end());
+  const double speedup = search::compare(theirs_us, ours_us).ratio;
+  const auto rounded = [](double value) { return std::round(value * 1e4) / 1e4; };
+  figures.rows.push_back({{"name", figures.database},
+                          {"key", problem.key},
+                          {"time_us", rounded(search::median(ours_us))},
+                          {"baseline", "cuBLAS"},
+                          {"baseline_us", rounded(search::median(theirs_us))},
+                          {"speedup", rounded(speedup)}});
+  return speedup;
 }
 
-void print_speeds(const Tuner& tuner, measure::Arrays& arrays) {
+void print_speeds(const Tuner& tuner, measure::Arrays& arrays, Figures& figures) {
   const measure::Spacer spacer(arrays);
   std::vector<std::pair<double, std::int64_t>> all;
   const auto print = [](const char* name, std::span<const std::pair<double, std::int64_t>> speedups) {
@@ -138,16 +172,22 @@ void print_speeds(const Tuner& tuner, measure::Arrays& arrays) {
   };
   for (const Layer& layer : layers) {
     const std::size_t first = all.size();
-    for (const std::int64_t m : random_lengths(1)) all.emplace_back(speedup_of(tuner, layer.at(m), arrays, spacer), m);
+    for (const std::int64_t m : random_lengths(1))
+      all.emplace_back(speedup_of(tuner, layer.at(m), arrays, spacer, figures), m);
     print(layer.name, std::span(all).subspan(first));
   }
   print("all", all);
 }
 
-void tune_layers(const std::string& database, Extent m) {
+void tune_layers(const std::string& database, Extent m, Figures& figures) {
   Tuner tuner({.database = database});
-  for (const Layer& layer : layers)
-    fmt::print("  {:8} tuned in {:.1f} s\n", layer.name, milliseconds_of([&] { tuner.tune(layer.at(m)); }) / 1000);
+  double longest_ms = 0;
+  for (const Layer& layer : layers) {
+    const double time_ms = milliseconds_of([&] { tuner.tune(layer.at(m)); });
+    fmt::print("  {:8} tuned in {:.1f} s\n", layer.name, time_ms / 1000);
+    longest_ms = std::max(longest_ms, time_ms);
+  }
+  figures.add_time("tuning the slowest layer", longest_ms);
 }
 
 void print_binaries(const std::string& database) {
@@ -155,15 +195,16 @@ void print_binaries(const std::string& database) {
              db::Database(database, db::Access::read).compiled_sources(compile::nvrtc_version()).size());
 }
 
-void sweep_on_host(const std::filesystem::path& folder, const GemmArguments* arguments) {
+void sweep_on_host(const std::filesystem::path& folder, const GemmArguments* arguments, Figures& figures) {
   for (const auto& [policy, name] :
        {std::pair{MissPolicy::predict, "predict"}, {MissPolicy::background, "background"}}) {
     const std::string database = new_database(folder, name);
     fmt::print("An empty database, under {}:\n", name);
+    figures.database = fmt::format("Empty, under `{}`", name);
     {
       const Tuner tuner({.database = database, .on_miss = policy});
-      print_host_costs(tuner, arguments);
-      if (policy == MissPolicy::predict) print_cost_of_new_sizes(tuner);
+      print_host_costs(tuner, arguments, figures);
+      if (policy == MissPolicy::predict) print_cost_of_new_sizes(tuner, figures);
     }
     print_binaries(database);
   }
@@ -177,19 +218,23 @@ void sweep_on_gpu(const std::filesystem::path& folder) {
   const example::DeviceArray<std::uint16_t> b(widest(&Layer::n) * widest(&Layer::k));
   const example::DeviceArray<std::uint16_t> d(all_lengths.max * widest(&Layer::n));
   const GemmArguments arguments{.a = a.data(), .b = b.data(), .d = d.data()};
-  sweep_on_host(folder, &arguments);
+  Figures figures;
+  sweep_on_host(folder, &arguments, figures);
 
   fmt::print("With nothing tuned:\n");
-  print_speeds(Tuner({.database = folder / "predict.db"}), arrays);
+  figures.database = "Empty";
+  print_speeds(Tuner({.database = folder / "predict.db"}), arrays, figures);
   for (const auto& [m, name] : {std::pair{Extent(16), "16"}, {all_lengths, "range"}}) {
     const std::string database = new_database(folder, name);
-    fmt::print("With m = {} tuned:\n", m.is_range() ? fmt::format("{} to {}", m.min, m.max) : name);
-    tune_layers(database, m);
+    figures.database = fmt::format("m = {} tuned", m.is_range() ? fmt::format("{} to {}", m.min, m.max) : name);
+    fmt::print("With {}:\n", figures.database);
+    tune_layers(database, m, figures);
     const Tuner tuner({.database = database});
-    print_host_costs(tuner, &arguments);
-    print_cost_of_new_sizes(tuner);
-    print_speeds(tuner, arrays);
+    print_host_costs(tuner, &arguments, figures);
+    print_cost_of_new_sizes(tuner, figures);
+    print_speeds(tuner, arrays, figures);
   }
+  figures.write(folder / "sweep.json");
 }
 
 }  // namespace
@@ -200,7 +245,8 @@ int main(int argc, char** argv) {
     if (argc == 2) {
       tiletune::sweep_on_gpu(argv[1]);
     } else if (argc == 3 && std::string(argv[2]) == "host") {
-      tiletune::sweep_on_host(argv[1], nullptr);
+      tiletune::Figures unwritten;
+      tiletune::sweep_on_host(argv[1], nullptr, unwritten);
     } else {
       throw std::runtime_error("usage: bench_sweep FOLDER [host]");
     }
