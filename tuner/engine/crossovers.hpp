@@ -8,22 +8,18 @@
 #include <optional>
 #include <vector>
 
-#include "tuner/engine/predictor.hpp"
+#include "tuner/engine/probes.hpp"
 #include "tuner/engine/races.hpp"
 
 namespace tiletune::engine {
 
-/// The sizes below a bucket's top at which kernels may be raced, ascending. Each stands for those down to the one
-/// before.
-std::vector<std::int64_t> probe_sizes(Extent bucket);
-
 class Crossovers {
  public:
-  /// Asks the model which kernels to race at which sizes. The arguments must outlive it.
-  Crossovers(EngineContext& context, const Problem& problem, TrialLog& log);
+  /// The probes are those of `plan_probes`. The other arguments must outlive it.
+  Crossovers(EngineContext& context, const Problem& problem, TrialLog& log, std::vector<Probe> probes);
 
   /// Whether the problem is a bucket with sizes to race at.
-  [[nodiscard]] bool has_probes() const { return !probes_.empty(); }
+  [[nodiscard]] bool has_probes() const { return !heats_.empty(); }
 
   /// Starts to compile what `find` will need.
   void request_binaries();
@@ -40,28 +36,26 @@ class Crossovers {
     double time_us;
   };
 
-  struct Probe {
-    std::int64_t size;
-    double expected_us;  ///< Of the model's favourite.
+  /// The race at one probe.
+  struct Heat {
+    Probe probe;
     std::vector<db::Variant> rivals{};
     std::optional<std::map<db::Variant, Result>> results{};  ///< Unset until it is raced.
   };
 
-  [[nodiscard]] Problem at_size(std::int64_t size) const;
-  void add_favourites(Probe& probe, const Predictor& there, std::vector<Guess> guesses);
-  [[nodiscard]] bool is_hopeless(const db::Variant& variant, const Probe& probe) const;
+  db::Variant enter(KernelChoice kernel);
   /// The variant in today's terms, if it fits the bucket.
   std::optional<db::Variant> enter(const db::Variant& stored);
   void add_measured_rivals(const db::Winner& winner);
   /// False if the winner fails.
-  bool race_at(Probe& probe, const db::Variant& winner, RaceRunner& races);
+  bool race_at(Heat& heat, const db::Variant& winner, RaceRunner& races);
   [[nodiscard]] std::vector<db::Span> spans() const;
 
   EngineContext& context_;
   const Problem& problem_;
   TrialLog& log_;
-  Predictor predictor_;
-  std::vector<Probe> probes_;
+  std::vector<Source> sources_;  ///< Of the model's rivals, the most needed first.
+  std::vector<Heat> heats_;
   std::map<db::Variant, KernelChoice> kernels_;
 };
 

@@ -22,13 +22,15 @@ std::unique_ptr<Candidates> list_candidates(const EngineContext& context, const 
 }  // namespace
 
 void Lookahead::start(const Problem& problem, const TuneOptions& options) {
-  candidates_.reset();
+  preview_ = {};
   inputs_ = inputs_of(problem, options);
   const std::size_t count = std::min(context_.binaries.processes(), options.trials.value_or(SIZE_MAX));
   auto look = [&context = std::as_const(context_), problem, options, count, known = context_.binaries.known()] {
     Preview preview;
     try {
       preview.candidates = list_candidates(context, problem, options);
+      preview.probes = plan_probes(problem, context.target, context.registry);
+      preview.sources = sources_of(*preview.probes);
       Proposer proposer(*preview.candidates, options, first_hints(context, problem),
                         [&](const std::string& hash) { return known.contains(hash) ? 1 : idle_compile_cost; });
       for (const search::Point point : proposer.ask(count))
@@ -38,20 +40,25 @@ void Lookahead::start(const Problem& problem, const TuneOptions& options) {
     }
     return preview;
   };
-  preview_ = std::async(std::launch::async, std::move(look));
+  coming_ = std::async(std::launch::async, std::move(look));
 }
 
 void Lookahead::poll() {
-  if (!preview_.valid() || preview_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
-  Preview preview = preview_.get();
-  candidates_ = std::move(preview.candidates);
-  for (const Source& source : preview.sources) context_.binaries.request(source, Binaries::Priority::background);
+  if (!coming_.valid() || coming_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+  preview_ = coming_.get();
+  for (const Source& source : preview_.sources) context_.binaries.request(source, Binaries::Priority::background);
 }
 
 std::unique_ptr<Candidates> Lookahead::candidates(const Problem& problem, const TuneOptions& options) {
-  if (preview_.valid()) candidates_ = preview_.get().candidates;
-  if (candidates_ && inputs_ == inputs_of(problem, options)) return std::move(candidates_);
+  if (coming_.valid()) preview_ = coming_.get();
+  if (preview_.candidates && inputs_ == inputs_of(problem, options)) return std::move(preview_.candidates);
   return list_candidates(context_, problem, options);
+}
+
+std::vector<Probe> Lookahead::probes(const Problem& problem, const TuneOptions& options) {
+  if (coming_.valid()) preview_ = coming_.get();
+  if (preview_.probes && inputs_ == inputs_of(problem, options)) return *std::exchange(preview_.probes, std::nullopt);
+  return plan_probes(problem, context_.target, context_.registry);
 }
 
 std::vector<db::Variant> nearby_winners(const db::Database& database, const Problem& problem, const Target& target) {

@@ -2,16 +2,18 @@
 
 #include <future>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "tuner/engine/candidates.hpp"
+#include "tuner/engine/probes.hpp"
 #include "tuner/engine/trial_log.hpp"
 
 namespace tiletune::engine {
 
 /// Starts on the next problem while the GPU is busy with this one: lists its configs on a thread of its own, and gives
-/// its likely first candidates to the cores that would otherwise idle.
+/// its likely first candidates, and a bucket's rivals, to the cores that would otherwise idle.
 class Lookahead {
  public:
   explicit Lookahead(EngineContext& context) : context_(context) {}
@@ -21,17 +23,20 @@ class Lookahead {
   void poll();
   /// Those listed for this problem, or else a new list.
   std::unique_ptr<Candidates> candidates(const Problem& problem, const TuneOptions& options);
+  /// Likewise.
+  std::vector<Probe> probes(const Problem& problem, const TuneOptions& options);
 
  private:
   struct Preview {
     std::unique_ptr<Candidates> candidates;
+    std::optional<std::vector<Probe>> probes;
     std::vector<Source> sources;
   };
 
   EngineContext& context_;
   std::string inputs_;  ///< What the candidates depend on.
-  std::future<Preview> preview_;
-  std::unique_ptr<Candidates> candidates_;
+  std::future<Preview> coming_;
+  Preview preview_;
 };
 
 /// The winners of nearby shapes and of other devices, the nearest first.

@@ -47,8 +47,15 @@ Predictor::Predictor(const Problem& problem, const Target& target, Registry regi
     : problem_(problem), target_(target), registry_(registry), bound_(registry.size()) {}
 
 const Family* Predictor::family(std::size_t position) {
+  if (position == registry_.size()) return nullptr;
   if (!bound_[position]) bound_[position] = registry_[position].bind(problem_, target_);
   return bound_[position]->get();
+}
+
+const std::optional<std::vector<std::string>>& Predictor::shortlist(std::size_t position) {
+  const auto [entry, is_new] = shortlists_.try_emplace(position);
+  if (is_new && family(position) != nullptr) entry->second = family(position)->shortlist();
+  return entry->second;
 }
 
 db::Variant Predictor::variant(const Guess& guess) const {
@@ -104,9 +111,10 @@ std::optional<Guess> Predictor::best_launch(std::size_t position, const search::
   return best;
 }
 
-void Predictor::add_shortlisted(std::size_t position, std::span<const std::string> shortlist, search::Rules rules,
-                                std::vector<Guess>& guesses) {
-  for (const std::string& text : shortlist) {
+void Predictor::add_shortlisted(std::size_t position, search::Rules rules, std::vector<Guess>& guesses) {
+  const auto& texts = shortlist(position);
+  if (!texts) return;
+  for (const std::string& text : *texts) {
     const std::optional<search::Config> config = family(position)->space().try_parse(text);
     if (const auto guess = config ? best_launch(position, *config, rules) : std::nullopt) guesses.push_back(*guess);
   }
@@ -115,8 +123,7 @@ void Predictor::add_shortlisted(std::size_t position, std::span<const std::strin
 std::vector<Guess> Predictor::shortlisted(search::Rules rules) {
   std::vector<Guess> guesses;
   for (std::size_t position = 0; position < registry_.size(); ++position) {
-    const auto shortlist = family(position) == nullptr ? std::nullopt : family(position)->shortlist();
-    if (shortlist) add_shortlisted(position, *shortlist, rules, guesses);
+    add_shortlisted(position, rules, guesses);
   }
   std::ranges::sort(guesses);
   return guesses;
@@ -129,10 +136,10 @@ std::vector<Guess> Predictor::own_choices() {
     const Family* const bound = family(position);
     if (bound == nullptr) continue;
     const std::size_t before = guesses.size();
-    const auto shortlist = bound->shortlist();
-    if (shortlist) add_shortlisted(position, *shortlist, search::Rules::all, guesses);
+    const auto& texts = shortlist(position);
+    add_shortlisted(position, search::Rules::all, guesses);
     // An empty list says that other families do better. One that does not fit says nothing.
-    if (!shortlist || (!shortlist->empty() && guesses.size() == before))
+    if (!texts || (!texts->empty() && guesses.size() == before))
       std::ranges::copy(guesses_of(*bound, position), std::back_inserter(searched));
   }
   std::ranges::copy(best_binaries(std::move(searched), most_searched), std::back_inserter(guesses));
@@ -142,9 +149,18 @@ std::vector<Guess> Predictor::own_choices() {
 
 bool Predictor::must_search() {
   for (std::size_t position = 0; position < registry_.size(); ++position) {
-    if (family(position) != nullptr && family(position)->shortlist()) return false;
+    if (shortlist(position)) return false;
   }
   return true;
+}
+
+std::size_t Predictor::position_of(std::string_view name) const {
+  return std::ranges::find(registry_, name, &FamilyEntry::name) - registry_.begin();
+}
+
+bool Predictor::is_outclassed(std::string_view name) {
+  const auto& texts = shortlist(position_of(name));
+  return texts && texts->empty();
 }
 
 Guess Predictor::improved(const Guess& guess) {
@@ -154,8 +170,8 @@ Guess Predictor::improved(const Guess& guess) {
 }
 
 std::optional<Guess> Predictor::fitted(const db::Variant& variant) {
-  const std::size_t position = std::ranges::find(registry_, variant.family, &FamilyEntry::name) - registry_.begin();
-  const Family* const bound = position == registry_.size() ? nullptr : family(position);
+  const std::size_t position = position_of(variant.family);
+  const Family* const bound = family(position);
   const auto stated = bound == nullptr ? std::nullopt : bound->space().try_parse(variant.config);
   const auto config = stated ? bound->space().adjusted(*stated) : std::nullopt;
   if (!config) return std::nullopt;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -42,6 +43,9 @@ class Predictor {
   /// Whether no family that serves the problem has a shortlist, so that `own_choices` is all a search.
   bool must_search();
 
+  /// Whether the family's empty shortlist says that others do better here.
+  bool is_outclassed(std::string_view name);
+
   /// The best that is reached from `guess` by moving one tunable at a time.
   Guess improved(const Guess& guess);
 
@@ -54,17 +58,20 @@ class Predictor {
   [[nodiscard]] KernelChoice kernel(const Guess& guess) const;
 
  private:
-  /// Null if it does not serve the problem.
+  /// Null if it does not serve the problem, or the position is past the last.
   const Family* family(std::size_t position);
+  /// Nothing if the family has none, or does not serve the problem.
+  const std::optional<std::vector<std::string>>& shortlist(std::size_t position);
+  [[nodiscard]] std::size_t position_of(std::string_view name) const;
   std::optional<Guess> best_launch(std::size_t position, const search::Config& config, search::Rules rules);
-  void add_shortlisted(std::size_t position, std::span<const std::string> shortlist, search::Rules rules,
-                       std::vector<Guess>& guesses);
+  void add_shortlisted(std::size_t position, search::Rules rules, std::vector<Guess>& guesses);
   [[nodiscard]] std::vector<Guess> best_binaries(std::vector<Guess> guesses, std::size_t count) const;
 
   const Problem& problem_;
   const Target& target_;
   Registry registry_;
   std::vector<std::optional<std::unique_ptr<Family>>> bound_;
+  std::map<std::size_t, std::optional<std::vector<std::string>>> shortlists_;
 };
 
 /// What the model chooses as the size that varies between a program's calls runs from 1 to 8192.

@@ -88,7 +88,7 @@ class Tuning {
         problem_(job.problem),
         options_(options),
         on_progress_(on_progress),
-        crossovers_(context, job.problem, log),
+        crossovers_(context, job.problem, log, lookahead.probes(job.problem, options)),
         budget_s_(budget_of(job.problem, options)),
         deadline_s_(budget_s_ * job.problem.budget_share),
         top_deadline_s_(deadline_s_ * (crossovers_.has_probes() ? 1 - crossovers_share : 1)),
@@ -342,7 +342,7 @@ std::optional<Result> race_stale_winner(EngineContext& context, TrialLog& log, c
   }
   // They compile while the worker makes its data and chooses the baseline.
   for (const KernelChoice& kernel : kernels) context.binaries.request(kernel.source);
-  Crossovers crossovers(context, problem, log);
+  Crossovers crossovers(context, problem, log, plan_probes(problem, context.target, context.registry));
   crossovers.request_binaries();
   context.worker->set_problem(problem);
   const double budget_s = budget_of(problem, options);

@@ -131,6 +131,7 @@ class Chooser {
     std::vector<Ranked> ranking;
     const bool must_search = predictor_.must_search();
     const auto borrow = [&](const db::Variant& variant, double distance) {
+      if (distance > same_family_distance && predictor_.is_outclassed(variant.family)) return;
       const Credit& credit = must_search ? over_search : over_shortlist;
       if (const auto guess = predictor_.fitted(variant))
         ranking.push_back({credit.expected_us(guess->time_us, distance), *guess, Origin::nearest, distance});

@@ -62,6 +62,20 @@ TEST(GemmFamilies, ALastTileIsSlowOnlyIfItCannotMoveBack) {
   EXPECT_LE(estimate_us(259, false), estimate_us(384, false));
 }
 
+TEST(GemmFamilies, ALongSingleWaveDoesNotLetTheNextKernelStartEarly) {
+  const auto starts_early = [](std::int64_t m, std::int64_t k) {
+    const Gemm gemm{.m = m, .n = 1024, .k = k, .type = Type::bf16, .layout = Layout::rcr};
+    const auto family = bound("gemm/wgmma", gemm, preset("h100"));
+    const search::Space& space = family->space();
+    const auto config = space.adjusted(space.parse("tile_m=64 tile_n=64 consumers=single"));
+    return space.text(config.value()).find("early_launch=1") != std::string::npos;
+  };
+  EXPECT_FALSE(starts_early(512, 4096));
+  EXPECT_TRUE(starts_early(512, 512));
+  EXPECT_TRUE(starts_early(256, 4096));
+  EXPECT_TRUE(starts_early(1024, 4096));
+}
+
 TEST(GemmFamilies, WgmmaTransposesAtMostTheSmallerTf32Input) {
   constexpr std::int64_t m = 256, n = 512, k = 1024;
   for (const auto& [layout, repacked] : {std::pair<Layout, std::int64_t>{Layout::rcr, 0},

@@ -88,6 +88,15 @@ TEST_F(TuneBucket, RacesBetweenTheUsualSizesWhereTheModelExpectsANewWinner) {
   EXPECT_THAT(shortlisted_raced_at, ElementsAre(704, 768, 832, 896, 960));
 }
 
+TEST_F(TuneBucket, KeepsAKernelDownwardsWhereAllThatWereRacedAreSlower) {
+  script.result_at = [&](const Kernel& kernel, std::int64_t size) {
+    return measure::Measurement{.time_us = kernel == shortlisted && size == 704 ? 50 : true_time_us(kernel)};
+  };
+  const Job stepped{"", problems_of(Gemm{.m = {513, 1024}, .n = 64, .k = 19}).front()};
+  EXPECT_THAT(spans_of(engine_with(database, script).tune(stepped, {})),
+              ElementsAre(FieldsAre(513, 704, shortlisted_config)));
+}
+
 TEST_F(TuneBucket, AddsNoBinaryForAGainWithinTheNoise) {
   its_time_us = 99;
   EXPECT_THAT(spans_of(tune()), IsEmpty());

@@ -51,6 +51,23 @@ TEST(Choose, TakesANeighbourOnlyWhereItIsExpectedToBeFast) {
   }
 }
 
+TEST(Choose, WeighsAnOutclassedFamilyOnlyForANearNeighbour) {
+  const auto is_offered = [](double distance) {
+    const Problem problem = layer_at(1024);
+    const History history = with_neighbour({"gemm/mma", "tile_m=128 tile_n=128 warp_m=64 warp_n=64"}, distance);
+    const Build not_wgmma = [](const Choice& each) {
+      return each.kernel.family == "gemm/wgmma" ? std::optional<std::string>("no") : std::nullopt;
+    };
+    try {
+      return choose(problem, preset("h100"), history, std::nullopt, not_wgmma).origin == Origin::nearest;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  EXPECT_TRUE(is_offered(1));
+  EXPECT_FALSE(is_offered(5));
+}
+
 TEST(Choose, PrefersAFasterNeighbourToANearerOne) {
   const db::Variant fast = chosen(layer_at(4096)).kernel.variant("");
   History history = with_neighbour({"gemm/wgmma", "tile_m=64 tile_n=64 consumers=single"}, 0.1);

@@ -38,6 +38,15 @@ bool has_idle_sms(const Planner& planner, const auto& g) {
   return 2 * persistent_tiling(planner, g).work <= capacity(planner.target(), g);
 }
 
+/// A kernel that starts early gets SMs in the order in which they come free. If it is like this one, neighbouring tiles
+/// then lie far apart and their loads no longer merge, which costs a long single wave of lone blocks up to a third.
+bool scatters_next_kernel(const Planner& planner, const auto& g) {
+  constexpr int most_short_steps = 16;
+  const Tiling t = persistent_tiling(planner, g);
+  return cluster_size(g) == 1 && std::min(t.rows, t.columns) > 1 && t.work <= planner.target().sm_count &&
+         !has_idle_sms(planner, g) && t.steps > most_short_steps;
+}
+
 template <class Geometry>
 void add_clusters(Space<Geometry>& s, const Planner& planner) {
   s.tunable("cluster_m", &Geometry::cluster_m, {1, 2}, "blocks of a cluster along m, which share B by multicast");
@@ -66,8 +75,10 @@ void add_persistent(Space<Geometry>& s, const Planner& planner) {
   });
   add_stages(s, planner, persistent_stages);
   add_early_launch(s, planner.target());
-  s.prune("an early launch can do harm only before a repacking or reducing kernel",
-          [&](const Geometry& g) { return g.early_launch || planner.repacks() || g.split_k_per_sm > 0; });
+  s.prune("the next kernel starts early unless that scatters its blocks, or it repacks or reduces",
+          [&](const Geometry& g) {
+            return planner.repacks() || g.split_k_per_sm > 0 || g.early_launch != scatters_next_kernel(planner, g);
+          });
   add_prefetch(s, planner);
   s.prune("a prefetch matters only for a single wave, and a long one needs idle SMs", [&](const Geometry& g) {
     return g.prefetch == 0 ||
