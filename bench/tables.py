@@ -1,6 +1,7 @@
 """Rewrites the tables of a page from the results of bench/run.
 
 A table follows a line such as `<!-- classes gemm deepbench -->`, which gives its kind and the results that it shows.
+The kinds are classes, races, times and losses. A product counts as it was timed between kernels.
 """
 
 import argparse
@@ -50,7 +51,7 @@ def races(rows: list[Row]) -> Table:
     """A line for each name. Where that has several rows, the least speed-up follows their geometric mean."""
     table = [["Work", "Time", "Against", "Its time", "Speed-up"]]
     for name in dict.fromkeys(row["name"] for row in rows if row.get("baseline")):
-        group = [row for row in rows if row["name"] == name]
+        group = [between_kernels(row) for row in rows if row["name"] == name]
         time_us, baseline_us, speedup = (
             statistics.geometric_mean(row[key] for row in group) for key in ("time_us", "baseline_us", "speedup")
         )
@@ -67,7 +68,8 @@ def times(rows: list[Row]) -> Table:
 
 def losses(rows: list[Row]) -> Table:
     table = [["Name", "Problem", "Time", "Against", "Speed-up"]]
-    for row in sorted(map(between_kernels, rows), key=lambda row: row["speedup"]):
+    raced = [between_kernels(row) for row in rows if row.get("baseline")]
+    for row in sorted(raced, key=lambda row: row["speedup"]):
         if row["speedup"] < LOSS:
             problem = row["key"].removeprefix("gemm ")
             table.append([row["name"], problem, duration(row["time_us"]), row["baseline"], f"{row['speedup']:.2f}"])
@@ -79,7 +81,12 @@ KINDS: dict[str, Callable[[list[Row]], Table]] = {each.__name__: each for each i
 
 def rows_in(path: Path) -> list[Row]:
     """A problem without a name is named for the file. One that failed would flatter a mean, so it is refused."""
-    rows = json.loads(path.read_text())
+    try:
+        rows = json.loads(path.read_text())
+    except (OSError, ValueError) as error:
+        raise SystemExit(f"cannot read {path}: {error}; make it with bench/run") from None
+    if not rows:
+        raise SystemExit(f"{path} has no results; run that part again")
     if failed := [row["key"] for row in rows if "error" in row]:
         raise SystemExit(f"{failed[0]} failed in {path}; run that part again")
     return [row | {"name": row["name"] or path.stem} for row in rows]
@@ -87,13 +94,18 @@ def rows_in(path: Path) -> list[Row]:
 
 def rewritten(page: str, results: Path) -> str:
     def table_after(marker: re.Match[str]) -> str:
+        if marker["kind"] not in KINDS or not marker["parts"].split():
+            raise SystemExit(f"{marker['line'].strip()} must name one of {', '.join(KINDS)}, and then some results")
         rows = [row for part in marker["parts"].split() for row in rows_in(results / f"{part}.json")]
         head, *body = KINDS[marker["kind"]](rows)
         lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |\n" for line in (head, *body)]
         return "".join([marker["line"], lines[0], "|---" * len(head) + "|\n", *lines[1:]])
 
-    pattern = rf"^(?P<line><!-- (?P<kind>{'|'.join(KINDS)}) (?P<parts>[\w -]+) -->\n)(?:\|.*\n)*"
-    return re.sub(pattern, table_after, page, flags=re.MULTILINE)
+    pattern = r"^(?P<line><!-- *(?P<kind>\w*)(?P<parts>.*)--> *\n)(?:\n*(?:\|.*\n)+)?"
+    fresh, count = re.subn(pattern, table_after, page, flags=re.MULTILINE)
+    if count == 0:
+        raise SystemExit("the page has no line such as <!-- classes gemm -->; add one for each table")
+    return fresh
 
 
 def main() -> None:
@@ -102,6 +114,8 @@ def main() -> None:
     parser.add_argument("page", type=Path)
     parser.add_argument("--check", action="store_true", help="change nothing, and fail if a table is out of date")
     arguments = parser.parse_args()
+    if not arguments.page.is_file():
+        parser.error(f"{arguments.page} is no file")
     page = arguments.page.read_text()
     fresh = rewritten(page, arguments.results)
     if not arguments.check:

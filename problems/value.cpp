@@ -36,7 +36,9 @@ std::int64_t Value::as_integer() const {
   if (parse_all(trimmed(as_text()), integer)) return integer;
   double real = 0;
   if (!parse_all(trimmed(text), real) || real != std::floor(real)) {
-    throw error("which is no whole number; write one such as 4096");
+    const bool is_range = text.find("..") != std::string::npos;
+    throw error(is_range ? "which is no whole number; a range goes in a TOML workload, as { min = 1, max = 8192 }"
+                         : "which is no whole number; write one such as 4096");
   }
   if (std::abs(real) > 0x1p53) throw error("which is too large; check its digits");
   return static_cast<std::int64_t>(real);

@@ -120,7 +120,8 @@ std::string suggestion(std::string_view word, std::span<const std::string> known
     }
     choices += (choices.empty() ? "" : ", ") + name;
   }
-  if (closest.size() == 1) return "did you mean '" + closest.front() + "'?";
+  const bool is_number = word.find_first_not_of("0123456789") == std::string_view::npos;  // 16 is no cure for 136.
+  if (closest.size() == 1 && !is_number) return "did you mean '" + closest.front() + "'?";
   return known.empty() ? "there are none to choose from" : "choose one of " + choices;
 }
 

@@ -56,3 +56,11 @@ def test_races_and_times(tables):
 
 def test_a_problem_that_failed_is_not_left_out_in_silence(tables):
     assert "gemm 8x8x8 failed" in tables("<!-- classes part -->\n", [race("a", 1), race("b", 1, error="it hung")])
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [("<!-- clases part -->\n", "must name one of"), ("<!-- races other -->\n", "cannot read"), ("", "has no line")],
+)
+def test_a_mistake_in_the_page_is_named(tables, page, message):
+    assert message in tables(page, [race("a", 1)])

@@ -106,8 +106,10 @@ TEST(Space, FillsInDefaultsAndKnowsFormerNames) {
 TEST(Space, NamesWhatIsWrongWithAText) {
   Space space;
   space.add({"load_path", {0, 1}, {"global", "texture"}});
+  space.add({"tile", {16, 64}, {"16", "64"}});
   for (const auto& [text, message] : {std::pair{"load_pth=global", "did you mean 'load_path'?"},
                                       {"load_path=textur", "did you mean 'texture'?"},
+                                      {"tile=136", "choose one of 16, 64"},
                                       {"load_path", "has no value"},
                                       {"load_path=global load_path=texture", "twice"}}) {
     const std::string given = text;

@@ -135,7 +135,7 @@ void declare(Space<Geometry>& s, const Planner& planner) {
   s.tunable("tile_n", &Geometry::tile_n, tile_sides(traits, columns),
             "columns of D in a tile; uneven sizes can fill the last wave")
       .by_default(128);
-  s.require("the 64-row operand has a multiple of 64 rows",
+  s.require("tile_m is a multiple of 64, or tile_n if swap_ab is 1",
             [](const Geometry& g) { return g.left_rows() % slab_rows == 0; });
   s.prune("the other operand is no wider than D",
           [&](const Geometry& g) { return g.right_rows() <= round_up(g.swap_ab ? p.m : p.n, 16); });
@@ -161,7 +161,7 @@ void declare(Space<Geometry>& s, const Planner& planner) {
     return g.cluster_k == 1 || (g.warpgroups_on_tile() == 2 && p.k > g.stage().depth());
   });
   add_clusters(s, planner);
-  s.require("each block fetches a multiple of 8 rows of A",
+  s.require("tile_m is a multiple of 16 if cluster_n is 2",
             [](const Geometry& g) { return g.tile_m % (8 * g.cluster_n) == 0; });
   add_stores(s, planner);
   add_persistent(s, planner);

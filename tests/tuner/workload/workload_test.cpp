@@ -179,6 +179,7 @@ TEST(Toml, NamesTheLineCauseAndRemedyOfAMistake) {
                             {"[[gemm]]\nsize = 8\nSIZE = 9", 3, "given twice"},
                             {"[[gemm]]\nsize = [8,\n8.5]", 3, "no whole number"},
                             {"[[gemm]]\nsize = nan", 2, "no whole number"},
+                            {"[[gemm]]\nsize = \"1..8\"", 2, "min = 1"},
                             {"[[gemm]]\nsize = 1e300", 2, "too large"},
                             {"[[gemm]]\nsize = 8\nalignment = 4294967312", 3, "too large"},
                             {"[[gemm]]\nsize = []", 2, "nothing in it"},
