@@ -56,6 +56,12 @@ TEST_F(CommandLine, ExplainsAGivenConfigAndPrintsItsSource) {
   expect_refusal(command + "load_path=sideways", 2, "sideways");
 }
 
+TEST_F(CommandLine, ExplainSaysThatAConfigIsPruned) {
+  EXPECT_THAT(
+      shell("tiletune explain gemm 1024 --type f16 --target a100 --family gemm/mma --config 'padding=0 swizzle=0'").err,
+      HasSubstr("skips this config as slow; its rule is that ldmatrix meets no bank conflicts"));
+}
+
 /// A kernel takes a microsecond for each thread of its block, and one that reads a texture is wrong.
 class ThreadCountingWorker : public measure::Worker {
  public:

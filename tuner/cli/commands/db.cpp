@@ -93,8 +93,8 @@ Exit prune_database(bool all_trials, const Common& common) {
   const std::uintmax_t bytes = std::filesystem::file_size(path);
   return conclude(
       common, {{"trials_dropped", pruned.trials}, {"binaries_dropped", pruned.binaries}, {"bytes", bytes}},
-      fmt::format("Dropped {} and {}. {} now takes {}.", count_of(pruned.trials, "trial"),
-                  count_of(pruned.binaries, "unused cubin"), path.string(), bytes_text(static_cast<double>(bytes))));
+      fmt::format("Dropped {} and {} unused {}. {} now takes {}.", count_of(pruned.trials, "trial"), pruned.binaries,
+                  pruned.binaries == 1 ? "binary" : "binaries", path.string(), bytes_text(static_cast<double>(bytes))));
 }
 
 struct DbExportFlags {

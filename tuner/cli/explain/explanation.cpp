@@ -87,8 +87,11 @@ struct Neighbours {
 Neighbours list_changes(const FamilyEntry& entry, const Family& family, Explanation& explanation) {
   const search::Space& space = family.space();
   const search::Config config = space.parse(explanation.subject.kernel.config);
+  const auto pruned = space.violation(config);
+  if (pruned)
+    explanation.warnings.push_back(fmt::format("the search skips this config as slow; its rule is that {}", *pruned));
   // Every neighbour of a pruned config may be pruned too.
-  const search::Rules rules = space.violation(config) ? search::Rules::required : search::Rules::all;
+  const search::Rules rules = pruned ? search::Rules::required : search::Rules::all;
   Neighbours neighbours;
   explanation.tunables.reserve(space.axes().size());  // `neighbours` points into these.
   for (std::size_t position = 0; position < space.axes().size(); ++position) {
@@ -169,7 +172,7 @@ void measure_changes(engine::Engine& engine, const Problem& problem, const compi
     const double time_us = race_changes(races, candidates, changes);
     if (!explanation.measured_us) explanation.measured_us = time_us;
   } while (next < binaries.size());
-  explanation.warnings = races.warnings();
+  std::ranges::copy(races.warnings(), std::back_inserter(explanation.warnings));
 }
 
 }  // namespace
