@@ -119,7 +119,7 @@ def test_a_block_runs_fused_only_where_that_is_faster(device, accelerate, script
     model = Gated().to(device)
     contests, timing = (importlib.import_module(f"tiletune.torch.{name}") for name in ("_fused_contests", "_timing"))
     script(lambda tokens: 5)
-    times = lambda self, call, tokens: [timing.Time(5 if tokens > 16 else 20, 1), timing.Time(10, 1)]  # noqa: E731
+    times = lambda self, call, tokens: [timing.Time(5 if tokens > 16 else 50, 1), timing.Time(10, 1)]  # noqa: E731
     monkeypatch.setattr(contests.BlockContest, "_race", times, raising=False)
     assert "w1+w3+swiglu: 8 -> 24, swiglu -> 8, float32, inference" in str(accelerate(model))
     assert [count(model, tokens) for tokens in (4, 20, 40)] == [3, 2, 0]

@@ -15,8 +15,9 @@ from tiletune.torch._contest import Contest, Mode, Shape
 from tiletune.torch._fused_contests import BlockContest, BlockShape, ExpertsContest, ExpertsShape, PlacedBlock
 from tiletune.torch._layers import Routes
 from tiletune.torch._quantising import QuantisedContest, QuantisedExpertsContest, UnitShape
-from tiletune.torch._report import Report, Span
+from tiletune.torch._report import Report
 from tiletune.torch._structure import Block, steps_of
+from tiletune.torch._verdicts import Verdict, for_whole_model, routes_of
 
 _MOST_TOKENS = 1 << 24
 
@@ -75,14 +76,13 @@ def accelerate(
     for name, each in experts.items():
         groups.setdefault((ExpertsContest, ExpertsShape.of(each)), {})[name] = each
 
-    spans: list[Span] = []
-    routes: dict[str, Routes] = {}
+    verdicts: list[Verdict] = []
     rounded: dict[str, _quantising.Rounded] = {}
     for number, ((kind, shape), group) in enumerate(groups.items(), 1):
         started = time.perf_counter()
         _progress(f"tiletune [{number}/{len(groups)}] {shape}, in {len(group)} layer{'s' * (len(group) > 1)}: ")
         try:
-            its_spans, its_routes, its_rounded = _contest(kind, shape, group, tokens, modes, tuner)
+            its_verdicts, its_rounded = _contest(kind, shape, group, tokens, modes, tuner)
         except (Error, torch.cuda.OutOfMemoryError) as error:
             _progress("failed\n")
             names = [each for name in group for each in (units[name].layers if name in units else [name])]
@@ -90,19 +90,22 @@ def accelerate(
             left.update(dict.fromkeys(names, f"comparing failed: {error}"))
             warnings.warn(f"layers of {shape} are left to PyTorch: {error}", RuntimeWarning, stacklevel=2)
             continue
-        won = sum(span.runs == "tiletune" and (span.tiletune_us or 0) < (span.torch_us or 0) for span in its_spans)
-        _progress(f"faster in {won} of {len(its_spans)} spans ({time.perf_counter() - started:.1f} s)\n")
-        spans += its_spans
+        won = sum(each.wins and each.ours.gpu_us < each.theirs.gpu_us for each in its_verdicts)
+        _progress(f"faster in {won} of {len(its_verdicts)} spans ({time.perf_counter() - started:.1f} s)\n")
+        verdicts += its_verdicts
         rounded |= its_rounded
         if kind is Contest:
-            layer_routes |= dict.fromkeys(group.values(), its_routes)
-        else:
-            routes |= dict.fromkeys(group, its_routes)
+            layer_routes |= {layers[name]: routes for name, routes in routes_of(its_verdicts).items()}
 
+    if not quantize:
+        names_of = {layer: name for name, layer in layers.items()}
+        replaced = {name: [names_of[layer] for layer in block.layers()] for name, block in blocks.items()}
+        verdicts = for_whole_model(verdicts, replaced)
+    spans, routes = [each.span for each in verdicts], routes_of(verdicts)
     restore(model)
-    for layer, its_routes in layer_routes.items():
-        _layers.set_routes(layer, its_routes)
-    _fuse({name: block for name, block in blocks.items() if any(routes.get(name, ()))}, routes)
+    for name in layers.keys() & routes.keys():
+        _layers.set_routes(layers[name], routes[name])
+    _fuse({name: block for name, block in blocks.items() if name in routes}, routes)
     for name, each in experts.items():
         if route := routes.get(name, Routes()).inference:
             _experts.set_route(each, route, all(span.runs == "tiletune" for span in spans if name in span.layers))
@@ -159,10 +162,10 @@ def _contest(
     tokens: tuple[int, int],
     modes: tuple[Mode, ...],
     tuner: Tuner | None,
-) -> tuple[list[Span], Routes, dict[str, _quantising.Rounded]]:
+) -> tuple[list[Verdict], dict[str, _quantising.Rounded]]:
     product = shape if kind is Contest else shape.first
     modes = tuple(mode for mode in modes if mode in kind.modes)
-    spans, routes = [], {}
+    verdicts = []
     try:
         with torch.cuda.device(product.device), torch.inference_mode(False):
             contest = kind(product, str(shape), layers, tokens, tuner)
@@ -171,12 +174,11 @@ def _contest(
                 contest.tune(mode)
             _progress("comparing, ")
             for mode in modes:
-                its_spans, routes[mode] = contest.decide(mode)
-                spans += its_spans
+                verdicts += contest.decide(mode)
                 torch.clear_autocast_cache()  # A copy that was made for inference leads to no gradient.
     finally:
         torch.clear_autocast_cache()
-    return spans, Routes(**routes), contest.rounded if isinstance(contest, QuantisedContest) else {}
+    return verdicts, contest.rounded if isinstance(contest, QuantisedContest) else {}
 
 
 def _progress(text: str) -> None:

@@ -18,19 +18,25 @@ class Chain(NamedTuple):
     children: tuple[tuple[str, Any], ...]
     """As they were when the steps were read."""
     settings: dict[str, Settings]
+    sole_route: _route.Route | None
+    """For inference, if the first step is the only block. What that does not take is left to the module at once."""
 
 
 class _Chained(_layers.Replacement):
     """A module whose `forward` is a chain of steps."""
 
     def instead(self: Any, *arguments: Any) -> Any:
-        (steps, known, settings), children = self._tiletune_routes, self._modules
-        if len(arguments) != 1 or not _are_unchanged(known, children):
+        (steps, known, settings, sole_route), children = self._tiletune_routes, self._modules
+        if len(arguments) != 1:
+            return None
+        (x,) = arguments
+        if sole_route is not None and not is_grad_enabled() and type(x) in PLAIN_TYPES and not sole_route.may_take(x):
+            return None
+        if not _are_unchanged(known, children):
             return None
         for name, each in settings.items():
             if not are_kept(children[name] if name else self, each):
                 return None
-        (x,) = arguments
         for step in steps:
             x = children[step](x) if isinstance(step, str) else run(step, children, x)
         return x
@@ -48,7 +54,11 @@ class _Chained(_layers.Replacement):
 
 
 def set_steps(module: Any, steps: Steps) -> None:
-    _layers.replace(module, _Chained, Chain(steps, tuple(module._modules.items()), settings_of(module, steps)))
+    first, *others = steps
+    is_sole = all(isinstance(step, str) for step in others)
+    sole_route = first.routes.inference if is_sole and isinstance(first, Block) else None
+    chain = Chain(steps, tuple(module._modules.items()), settings_of(module, steps), sole_route)
+    _layers.replace(module, _Chained, chain)
 
 
 def _are_unchanged(known: tuple[tuple[str, Any], ...], children: dict[str, Any]) -> bool:
@@ -188,7 +198,7 @@ def _route_of(layer: Any, mode: str) -> int:
 def _compiled_gate_and_up(block: Block, route: _route.Route, layers: list[Any], x: Any, *tensors: Any) -> Any:
     """A compiler knows no addresses, so the operator is given both weights."""
     half = route.shape[0] // 2, route.shape[1]
-    if _is_any_autocast_enabled() or not route.may_cover(x.numel() // half[1]):
+    if _is_any_autocast_enabled() or not route.may_take(x):
         return None
     if not all(_layers.is_as_measured(route, half, x, *pair) for pair in (tensors[:2], tensors[2:])):
         return None

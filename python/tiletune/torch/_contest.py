@@ -13,13 +13,13 @@ from tiletune.torch._launch import pytorchs_math
 from tiletune.torch._linear import linear
 from tiletune.torch._report import Kind, Span
 from tiletune.torch._route import Route
+from tiletune.torch._timing import NOISE, Time
+from tiletune.torch._verdicts import Verdict
 
 Mode = Literal["inference", "training"]
 
 _LEAST_GAIN = 1.01
 """Over a span. Below this, PyTorch is as fast."""
-_NOISE = 1.02
-"""How much slower one size may seem, and not be."""
 _SHORT_CALL_FLOPS = 2e10
 _CALLS_IN_A_SHORT_BURST = 4
 _TOLERANCES = {torch.bfloat16: 2**-5, torch.float16: 2**-8, torch.float32: 2**-14, torch.float64: 2**-40}
@@ -64,14 +64,14 @@ def sizes_in(first: int, last: int) -> list[int]:
     return sorted({first, min((first + last) // 2 | 1, last), last})
 
 
-def why_not_faster(ours: Sequence[_timing.Time], theirs: Sequence[_timing.Time]) -> str:
+def why_not_faster(ours: Sequence[Time], theirs: Sequence[Time]) -> str:
     """From the times at some sizes. It is empty if ours are faster in a graph, and no slower eagerly."""
     pairs = list(zip(ours, theirs, strict=True))
     if sum(time.gpu_us for time in ours) * _LEAST_GAIN > sum(time.gpu_us for time in theirs):
         return "as fast"
-    if any(our.gpu_us > their.gpu_us * _NOISE for our, their in pairs):
+    if any(our.gpu_us > their.gpu_us * NOISE for our, their in pairs):
         return "faster at some size"
-    if sum(time.eager_us for time in ours) > sum(time.eager_us for time in theirs) * _NOISE:
+    if sum(time.eager_us for time in ours) > sum(time.eager_us for time in theirs) * NOISE:
         return "less host time"
     return ""
 
@@ -88,9 +88,10 @@ class Contest:
         self._shape, self._title, self._names, self._tokens, self._tuner = shape, title, tuple(layers), tokens, tuner
         self._math = pytorchs_math(shape.dtype)
         self._random = torch.Generator(shape.device).manual_seed(0)
-        everywhere = self._route([tokens])
+        gpu_name = torch.cuda.get_device_name(shape.device)
+        self._route = Route(tuner, (shape.n, shape.k), shape.dtype, self._math, gpu_name, [tokens])
         self._theirs = [self._stand_in(layer, None) for layer in layers.values()]
-        self._ours = [self._stand_in(layer, everywhere) for layer in layers.values()]
+        self._ours = [self._stand_in(layer, self._route) for layer in layers.values()]
 
     def _stand_in(self, layer: Any, route: Route | None) -> Any:
         twin = _layers.stand_in(layer)
@@ -111,31 +112,29 @@ class Contest:
             sides = (shape.k, shape.n) if _operators.is_column_major(weight) else (shape.n, shape.k)
             tuner.tune(linear, *(self._empty(self._tokens[1], side).mT for side in sides))
 
-    def decide(self, mode: Mode) -> tuple[list[Span], Route | None]:
+    def decide(self, mode: Mode) -> list[Verdict]:
         with torch.set_grad_enabled(mode == "training"):
             spans = list(spans_of(*self._tokens))
             call = self._caller(mode, spans[0][1])
             if not all(self._agree(call, index) for index in range(len(self._names))):
-                return [self._span(mode, self._tokens, "results differ")], None
-            results = [self._measure(mode, span) for span in spans]
-        won = [span.tokens for span in results if span.runs == "tiletune"]
-        return results, self._route(won) if won else None
+                return [self._verdict(mode, self._tokens, "results differ")]
+            return [self._measure(mode, span) for span in spans]
 
-    def _measure(self, mode: Mode, span: tuple[int, int]) -> Span:
+    def _measure(self, mode: Mode, span: tuple[int, int]) -> Verdict:
         times = []
         try:
             for tokens in sizes_in(*span):
                 call = self._caller(mode, tokens)
                 if not self._agree(call, 0):
-                    return self._span(mode, span, "results differ")
+                    return self._verdict(mode, span, "results differ")
                 times.append(self._race(call, tokens))
-                if times[-1][0].gpu_us > times[-1][1].gpu_us * _NOISE:  # That loses it the span.
+                if times[-1][0].gpu_us > times[-1][1].gpu_us * NOISE:  # That loses it the span.
                     break
         except torch.cuda.OutOfMemoryError:
-            return self._span(mode, span, "no memory to compare")
+            return self._verdict(mode, span, "no memory to compare")
         ours, theirs = zip(*times, strict=True)
-        means_us = (statistics.fmean(time.gpu_us for time in each) for each in (ours, theirs))
-        return self._span(mode, span, why_not_faster(ours, theirs), *means_us)
+        means = (Time(*map(statistics.fmean, zip(*each, strict=True))) for each in (ours, theirs))
+        return self._verdict(mode, span, why_not_faster(ours, theirs), *means)
 
     def _caller(self, mode: Mode, tokens: int) -> Callable[[Any], Sequence[torch.Tensor]]:
         """Takes a layer, and gives its result on one input, followed in training by its gradients."""
@@ -175,7 +174,7 @@ class Contest:
         """The order of a norm, and the share of a result's norm that its error's may be."""
         return torch.inf, _TOLERANCES[torch.float16 if self._math == "tf32" else self._shape.dtype]
 
-    def _race(self, call: Callable[[Any], object], tokens: int) -> list[_timing.Time]:
+    def _race(self, call: Callable[[Any], object], tokens: int) -> list[Time]:
         turn = itertools.cycle(range(len(self._names)))  # As in the model, a weight has left the L2 by its next turn.
         is_short = 2 * tokens * self._shape.n * self._shape.k < _SHORT_CALL_FLOPS
         contenders = [lambda: call(self._ours[next(turn)]), lambda: call(self._theirs[next(turn)])]
@@ -187,12 +186,8 @@ class Contest:
     def _uniform(self, rows: int, columns: int) -> torch.Tensor:
         return self._empty(rows, columns).uniform_(-1, 1, generator=self._random)
 
-    def _route(self, spans: list[tuple[int, int]]) -> Route:
-        shape = self._shape
-        gpu_name = torch.cuda.get_device_name(shape.device)
-        return Route(self._tuner, (shape.n, shape.k), shape.dtype, self._math, gpu_name, spans)
-
-    def _span(self, mode: Mode, tokens: tuple[int, int], reason: str, *times_us: float) -> Span:
-        tiletune_us, torch_us = times_us or (None, None)
+    def _verdict(self, mode: Mode, tokens: tuple[int, int], reason: str, *times: Time) -> Verdict:
+        tiletune_us, torch_us = [time.gpu_us for time in times] or (None, None)
         runs: Literal["torch", "tiletune"] = "torch" if reason else "tiletune"
-        return Span(self._names, self._title, mode, tokens, tiletune_us, torch_us, runs, reason, self.kind)
+        span = Span(self._names, self._title, mode, tokens, tiletune_us, torch_us, runs, reason, self.kind)
+        return Verdict(span, self._route, *times)

@@ -100,20 +100,17 @@ def routed(
     """A layer's result, or None to leave the call to PyTorch, with its mistakes."""
     if type(input) not in PLAIN_TYPES or type(weight) not in PLAIN_TYPES:
         return None
-    is_compiling = is_dynamo_compiling()
-    if not is_compiling and is_watched():
-        is_plain = bias is None or type(bias) in PLAIN_TYPES
-        return past_default_device(routed, routes, input, weight, bias, activation, multiply) if is_plain else None
     records = is_grad_enabled() and (
         weight.requires_grad or input.requires_grad or (bias is not None and bias.requires_grad)
     )
     route = routes.training if records else routes.inference
-    if route is None:
+    if route is None or not route.may_take(input):  # First, so that PyTorch's calls cost the host no more than before.
         return None
 
-    tokens = input.numel() // route.shape[1]
-    if not (route.may_cover(tokens) if is_compiling else route.covers(tokens)):
-        return None
+    is_compiling = is_dynamo_compiling()
+    if not is_compiling and is_watched():
+        is_plain = bias is None or type(bias) in PLAIN_TYPES
+        return past_default_device(routed, routes, input, weight, bias, activation, multiply) if is_plain else None
     if not (is_compiling or records or _is_any_autocast_enabled()):
         if weight.dtype is not route.dtype:
             return None

@@ -27,8 +27,10 @@ from tiletune.torch import (
 )
 from tiletune.torch._contest import Contest, Mode, Shape, spans_of
 from tiletune.torch._fused_contests import ExpertsContest, ExpertsShape, PlacedBlock
-from tiletune.torch._report import Kind, Quantised, Span
+from tiletune.torch._report import Kind, Quantised
 from tiletune.torch._route import Route
+from tiletune.torch._timing import Time
+from tiletune.torch._verdicts import Verdict
 
 _FORMATS = ("fp8", "int4")
 
@@ -193,7 +195,7 @@ class QuantisedContest(Contest):
         _fused.find_kernel(tuner, True, torch_library(), arguments, self._tokens)
         tuner._forget_calls()
 
-    def decide(self, mode: Mode) -> tuple[list[Span], None]:
+    def decide(self, mode: Mode) -> list[Verdict]:
         spans = list(spans_of(*self._tokens))
         with torch.no_grad():
             for index, unit in enumerate(self._units):
@@ -205,15 +207,15 @@ class QuantisedContest(Contest):
                         layer, packed, _relative_error(plain, layer, packed._tiletune_routes.forms)
                     )
             self._reference = self._ours[0].dequantised()  # The first is checked at each size.
-            return [self._measure(mode, span) for span in spans], None
+            return [self._measure(mode, span) for span in spans]
 
     def _agree(self, call: Callable[[Any], Sequence[torch.Tensor]], index: int) -> bool:
         if not self._are_close(call(self._ours[index]), call(self._reference)):
             raise Error("the result differs from that of the dequantised weights")
         return True
 
-    def _span(self, mode: Mode, tokens: tuple[int, int], reason: str, *times_us: float) -> Span:
-        return super()._span(mode, tokens, "", *times_us)
+    def _verdict(self, mode: Mode, tokens: tuple[int, int], reason: str, *times: Time) -> Verdict:
+        return super()._verdict(mode, tokens, "", *times)
 
 
 class QuantisedExpertsContest(QuantisedContest, ExpertsContest):

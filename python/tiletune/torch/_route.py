@@ -7,6 +7,8 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 import torch
+from torch._C import _is_tracing
+from torch.compiler import is_dynamo_compiling
 
 from tiletune._tuner import Tuner, default_tuner
 from tiletune.torch._launch import pytorchs_math
@@ -50,8 +52,17 @@ class Route:
     def __deepcopy__(self, memo: object) -> "Route":
         return self
 
+    def over(self, spans: Iterable[tuple[int, int]]) -> "Route":
+        return Route(self.tuner, self.shape, self.dtype, self.math, self._gpu_name, spans)
+
     def covers(self, tokens: int) -> bool:
         return bisect_right(self._edges, tokens) % 2 == 1 and pytorchs_math(self.dtype) == self.math
+
+    def may_take(self, input: torch.Tensor) -> bool:
+        """By its size alone, which is quick to tell."""
+        if is_dynamo_compiling():
+            return self.may_cover(input.numel() // self.shape[1])
+        return not _is_tracing() and self.covers(input.numel() // self.shape[1])
 
     def may_cover(self, tokens: Any) -> bool:
         """While compiling. A guard for each span would compile the model again and again, so a dynamic size passes."""

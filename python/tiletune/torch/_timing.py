@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch
 
+NOISE = 1.02
+"""How much slower a call may seem, and not be."""
 _LEAST_ROUNDS, _MOST_ROUNDS = 3, 7
 _ENOUGH_S = 0.003
 _FIRST_HOST_US = 100.0
