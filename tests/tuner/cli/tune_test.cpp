@@ -183,6 +183,8 @@ TEST(Speedups, HaveAGeometricMeanForEachClassAndEachKind) {
   };
   EXPECT_EQ(text(summarise_classes(speedups)), "b 2 4 2 8;a 1 0.25 0.25 0.25;");
   EXPECT_EQ(text(summarise_kinds(speedups)), "all GEMMs 3 4 2 8;all stencils 1 0.25 0.25 0.25;");
+  const std::vector<Speedup> own{{"own", 2, kinds().back()}};
+  EXPECT_EQ(text(summarise_kinds(own)), "all kernels of your own 1 2 2 2;");
 }
 
 TEST(Rates, CountEveryProductOfABatchAndEveryStepOfACall) {

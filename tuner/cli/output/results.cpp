@@ -137,8 +137,11 @@ std::vector<ClassSummary> summarise_classes(std::span<const Speedup> speedups) {
 }
 
 std::vector<ClassSummary> summarise_kinds(std::span<const Speedup> speedups) {
-  return summarise_groups(
-      speedups, [](const Speedup& one) { return one.kind == nullptr ? "" : fmt::format("all {}s", one.kind->noun); });
+  return summarise_groups(speedups, [](const Speedup& one) {
+    if (one.kind == nullptr) return std::string();
+    std::string noun = one.kind->noun;
+    return "all " + noun.insert(std::min(noun.find(' '), noun.size()), "s");  // As in "kernels of your own".
+  });
 }
 
 std::string speedup_text(double ratio) { return fmt::format("{:.2f} x", ratio); }
