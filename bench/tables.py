@@ -71,7 +71,7 @@ def losses(rows: list[Row]) -> Table:
     raced = [between_kernels(row) for row in rows if row.get("baseline")]
     for row in sorted(raced, key=lambda row: row["speedup"]):
         if row["speedup"] < LOSS:
-            problem = row["key"].removeprefix("gemm ")
+            problem = re.sub(r"^(gemm|stencil) |(?<=steps=)(\d+).*", r"\2", row["key"])
             table.append([row["name"], problem, duration(row["time_us"]), row["baseline"], f"{row['speedup']:.2f}"])
     return table
 

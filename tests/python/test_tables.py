@@ -45,6 +45,11 @@ def test_a_class_is_judged_between_kernels(tables):
     ]
 
 
+def test_a_stencil_that_loses_is_named_without_its_update(tables):
+    row = race("heat", 0.5, "copy", key="stencil f32 shape=8x8 steps=10 boundary=fixed update: u.next = u[1,0]")
+    assert "| heat | f32 shape=8x8 steps=10 | 1 ms | copy | 0.50 |" in tables("<!-- losses part -->\n", [row])
+
+
 def test_races_and_times(tables):
     rows = [race("a|b", 0.5, "PyTorch"), race("a|b", 8, "PyTorch"), {"name": "wait", "time_us": 2.5e6}]
     page = tables("<!-- races part -->\n<!-- times part -->\n", rows)
