@@ -27,9 +27,9 @@ def test_each_span_runs_its_winner(accelerate, model, count, capsys):
     assert str(report).splitlines()[:7] == [
         "* (2): 8 -> 16 + bias, float32, inference",
         "          tokens  tiletune us  torch us  speed-up  runs",
-        "               1         20.0      10.0    0.50 x  torch (as fast)",
+        "               1         20.0      10.0    0.50 x  torch (faster)",
         "          2 to 8          5.0      10.0    2.00 x  tiletune",
-        "         9 to 16         20.0      10.0    0.50 x  torch (as fast)",
+        "         9 to 16         20.0      10.0    0.50 x  torch (faster)",
         "        17 to 32          5.0      10.0    2.00 x  tiletune",
         "",
     ]
@@ -43,6 +43,7 @@ def test_a_verdict_needs_a_gain_and_no_loss(torch):
     theirs = [time(10, 18), time(20, 18)]
     assert verdict([time(9, 12), time(20, 12)], theirs) == ""
     assert verdict([time(10, 12), time(19.9, 12)], theirs) == "as fast"
+    assert verdict([time(11, 12), time(20, 12)], theirs) == "faster"
     assert verdict([time(11, 12), time(10, 12)], theirs) == "faster at some size"
     assert verdict([time(5, 40), time(10, 40)], theirs) == "less host time"
 

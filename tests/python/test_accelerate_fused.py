@@ -127,6 +127,28 @@ def test_a_block_runs_fused_only_where_that_is_faster(device, accelerate, script
     assert type(model) is Gated and count(model) == 3
 
 
+@pytest.mark.parametrize("train", [False, True])
+def test_a_trace_passes_its_own_check(torch, device, numbers, accelerate, launches, train):
+    model, x = Gated().to(device), numbers(4, 8)
+    expected = model(x)
+    accelerate(model, train=train)
+    traced = torch.jit.trace(model, x)
+    launches.clear()  # The check also calls the model itself.
+    torch.testing.assert_close(traced(x), expected)
+    assert not launches
+
+
+def test_an_interrupt_leaves_gate_and_up_apart(device, accelerate, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    model = Gated().to(device)
+    monkeypatch.setattr(importlib.import_module("tiletune.torch._fused_contests").BlockContest, "tune", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        accelerate(model)
+    assert all(each.untyped_storage().nbytes() == each.nbytes for each in model.parameters())
+
+
 def test_a_forward_that_deceives_the_tracer_is_found_out(torch, device, accelerate):
     class Doubled(Gated):
         def forward(self, x):

@@ -16,10 +16,10 @@ def decide(torch, launches, monkeypatch):
     """Takes our GPU and host time for each width of a product. PyTorch's are `torch_us` and 10 us."""
     contest, timing = (importlib.import_module(f"tiletune.torch.{name}") for name in ("_contest", "_timing"))
 
-    def run(model, times_us, torch_us=50):
+    def run(model, times_us, torch_us=50, tokens=4):
         times = lambda self, *_: [timing.Time(*times_us[self._shape.n]), timing.Time(torch_us, 10)]  # noqa: E731
         monkeypatch.setattr(contest.Contest, "_race", times)
-        return tiletune.torch.accelerate(model, 4)
+        return tiletune.torch.accelerate(model, tokens)
 
     return run
 
@@ -58,6 +58,19 @@ def test_the_report_says_which_layers_followed(decide, model):
     assert "0.91 x  tiletune (with the other layers)" in str(decide(model, {8: (45, 10), 16: (55, 10)}))
     assert "1.25 x  torch (with the other layers)" in str(decide(model, {8: (55, 10), 16: (40, 10)}))
     assert type(model[3]) is nn.Linear
+
+
+def test_a_layer_that_may_follow_is_checked_at_the_sizes_that_were_not_timed(decide, model, count, monkeypatch):
+    layers = importlib.import_module("tiletune.torch._layers")
+    routed = layers.routed
+
+    def faulty(*arguments):
+        y = routed(*arguments)
+        return y + 1 if y is not None and y.shape == (25, 16) else y
+
+    monkeypatch.setattr(layers, "routed", faulty)
+    report = decide(model, {8: (45, 10), 16: (52, 10)}, tokens=(17, 32))
+    assert report.spans[1].reason == "results differ" and count(model, 25) == 3
 
 
 def test_the_losses_of_layers_that_a_block_replaces_do_not_count(device, decide, count):

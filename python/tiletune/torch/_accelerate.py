@@ -82,7 +82,8 @@ def accelerate(
         started = time.perf_counter()
         _progress(f"tiletune [{number}/{len(groups)}] {shape}, in {len(group)} layer{'s' * (len(group) > 1)}: ")
         try:
-            its_verdicts, its_rounded = _contest(kind, shape, group, tokens, modes, tuner)
+            with _joining.temporarily(model):
+                its_verdicts, its_rounded = _contest(kind, shape, group, tokens, modes, tuner)
         except (Error, torch.cuda.OutOfMemoryError) as error:
             _progress("failed\n")
             names = [each for name in group for each in (units[name].layers if name in units else [name])]

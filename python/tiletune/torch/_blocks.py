@@ -18,19 +18,19 @@ class Chain(NamedTuple):
     children: tuple[tuple[str, Any], ...]
     """As they were when the steps were read."""
     settings: dict[str, Settings]
-    sole_route: _route.Route | None
-    """For inference, if the first step is the only block. What that does not take is left to the module at once."""
+    sole_routes: tuple[_route.Route, ...]
+    """Those of the first step, if it is the only block. What none of them takes is left to the module at once."""
 
 
 class _Chained(_layers.Replacement):
     """A module whose `forward` is a chain of steps."""
 
     def instead(self: Any, *arguments: Any) -> Any:
-        (steps, known, settings, sole_route), children = self._tiletune_routes, self._modules
+        (steps, known, settings, sole_routes), children = self._tiletune_routes, self._modules
         if len(arguments) != 1:
             return None
         (x,) = arguments
-        if sole_route is not None and not is_grad_enabled() and type(x) in PLAIN_TYPES and not sole_route.may_take(x):
+        if sole_routes and type(x) in PLAIN_TYPES and not any(route.may_take(x) for route in sole_routes):
             return None
         if not _are_unchanged(known, children):
             return None
@@ -56,8 +56,8 @@ class _Chained(_layers.Replacement):
 def set_steps(module: Any, steps: Steps) -> None:
     first, *others = steps
     is_sole = all(isinstance(step, str) for step in others)
-    sole_route = first.routes.inference if is_sole and isinstance(first, Block) else None
-    chain = Chain(steps, tuple(module._modules.items()), settings_of(module, steps), sole_route)
+    sole_routes = tuple(filter(None, first.routes)) if is_sole and isinstance(first, Block) else ()
+    chain = Chain(steps, tuple(module._modules.items()), settings_of(module, steps), sole_routes)
     _layers.replace(module, _Chained, chain)
 
 

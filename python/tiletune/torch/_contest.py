@@ -67,8 +67,9 @@ def sizes_in(first: int, last: int) -> list[int]:
 def why_not_faster(ours: Sequence[Time], theirs: Sequence[Time]) -> str:
     """From the times at some sizes. It is empty if ours are faster in a graph, and no slower eagerly."""
     pairs = list(zip(ours, theirs, strict=True))
-    if sum(time.gpu_us for time in ours) * _LEAST_GAIN > sum(time.gpu_us for time in theirs):
-        return "as fast"
+    ratio = sum(time.gpu_us for time in ours) / sum(time.gpu_us for time in theirs)
+    if ratio * _LEAST_GAIN > 1:
+        return "faster" if ratio > NOISE else "as fast"
     if any(our.gpu_us > their.gpu_us * NOISE for our, their in pairs):
         return "faster at some size"
     if sum(time.eager_us for time in ours) > sum(time.eager_us for time in theirs) * NOISE:
@@ -121,20 +122,24 @@ class Contest:
             return [self._measure(mode, span) for span in spans]
 
     def _measure(self, mode: Mode, span: tuple[int, int]) -> Verdict:
-        times = []
+        sizes, times = sizes_in(*span), []
         try:
-            for tokens in sizes_in(*span):
+            for tokens in sizes:
                 call = self._caller(mode, tokens)
                 if not self._agree(call, 0):
                     return self._verdict(mode, span, "results differ")
                 times.append(self._race(call, tokens))
                 if times[-1][0].gpu_us > times[-1][1].gpu_us * NOISE:  # That loses it the span.
                     break
+            ours, theirs = zip(*times, strict=True)
+            means = (Time(*map(statistics.fmean, zip(*each, strict=True))) for each in (ours, theirs))
+            verdict = self._verdict(mode, span, why_not_faster(ours, theirs), *means)
+            may_run = verdict.wins or verdict.is_close
+            if may_run and not all(self._agree(self._caller(mode, tokens), 0) for tokens in sizes[len(times) :]):
+                return self._verdict(mode, span, "results differ")
         except torch.cuda.OutOfMemoryError:
             return self._verdict(mode, span, "no memory to compare")
-        ours, theirs = zip(*times, strict=True)
-        means = (Time(*map(statistics.fmean, zip(*each, strict=True))) for each in (ours, theirs))
-        return self._verdict(mode, span, why_not_faster(ours, theirs), *means)
+        return verdict
 
     def _caller(self, mode: Mode, tokens: int) -> Callable[[Any], Sequence[torch.Tensor]]:
         """Takes a layer, and gives its result on one input, followed in training by its gradients."""

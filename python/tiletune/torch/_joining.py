@@ -1,5 +1,7 @@
 """Keeps the weights of a gate's layer and an up's layer side by side, so that one product takes both."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -41,6 +43,17 @@ def separate(parameter: Any) -> None:
     if vars(parameter).pop(_MARK, False) and parameter.untyped_storage().nbytes() != parameter.nbytes:
         with torch.inference_mode(parameter.is_inference()):
             parameter.data = parameter.detach().clone()
+
+
+@contextlib.contextmanager
+def temporarily(model: Any) -> Iterator[None]:
+    """Whatever is joined inside is separated at the end, however that comes."""
+    apart = [each for each in model.parameters() if not hasattr(each, _MARK)]
+    try:
+        yield
+    finally:
+        for each in apart:
+            separate(each)
 
 
 def _is_anothers_view(parameter: Any) -> bool:
