@@ -104,7 +104,7 @@ def routed(
         weight.requires_grad or input.requires_grad or (bias is not None and bias.requires_grad)
     )
     route = routes.training if records else routes.inference
-    if route is None or not route.may_take(input):  # First, so that PyTorch's calls cost the host no more than before.
+    if route is None or not route.may_take(input):  # First, so that a call left to PyTorch costs the host little.
         return None
 
     is_compiling = is_dynamo_compiling()

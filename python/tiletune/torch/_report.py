@@ -27,7 +27,7 @@ class Span:
     """GPU time of a call, or in training of a call and its backward pass: the mean over the sizes that were timed."""
     runs: Literal["tiletune", "torch"]
     reason: str
-    """Why PyTorch runs, if it does, or why tiletune does where it is not faster."""
+    """Why that side runs. It is empty where tiletune won on its own."""
     kind: Kind = "linear"
     """For "fused", PyTorch's side is the unfused block, whose linear layers run their own winners."""
 
