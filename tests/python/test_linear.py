@@ -65,6 +65,41 @@ def test_a_repeat_passes_the_dispatcher_by(torch, numbers, linear):
         assert sum(event.name == name and event.cpu_parent is None for event in profile.function_events) == 1
 
 
+@pytest.mark.parametrize("learning", [(0, 1, 2, 3), (0,), (1,), (2,), (3,)])
+@pytest.mark.parametrize("order", ["rows", "columns"])
+def test_a_repeat_has_the_gradients_of_the_first_call(torch, numbers, linear, native, learning, order):
+    x, w, b, r = point = [numbers(*shape, dtype=torch.float64) / 3 for shape in [(2, 3, 4), (4, 4), (4,), (2, 3, 4)]]
+    w = point[1] = w if order == "rows" else w.T
+    leaves = [point[index].requires_grad_() for index in learning]
+
+    def derivatives(y):
+        first = torch.autograd.grad(y.mul_(2).square().sum(), leaves, create_graph=True)
+        return y, first, torch.autograd.grad(sum(each.square().sum() for each in first), leaves)
+
+    for ours, theirs in [
+        (lambda: linear(x, w, b, residual=r), lambda: native(x, w, b, residual=r)),
+        (
+            lambda: tiletune.torch.matmul(x, w.T, b, "silu") + r,
+            lambda: native(x, w, b, activation="silu", residual=r),
+        ),
+    ]:
+        for _ in range(2):
+            torch.testing.assert_close(derivatives(ours()), derivatives(theirs()))
+    if 1 in learning:
+        assert torch.autograd.grad(linear(x, w, b, residual=r).square().sum(), w)[0].stride() == w.stride()
+
+
+def test_a_repeat_that_records_a_gradient_passes_the_operator_by(torch, numbers, linear):
+    x, w = numbers(3, 8), torch.nn.Parameter(numbers(8, 8))
+    for call in (linear, tiletune.torch.matmul):
+        tiletune.set_default_tuner(tiletune.Tuner())
+        _, repeat = call(x, w), call(x, w)
+        assert repeat.grad_fn.name() == "_LaunchedBackward"
+        x.add_(1)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            repeat.sum().backward()
+
+
 def test_every_shape_that_pytorch_takes(torch, numbers, linear, native):
     x, w, b = numbers(4, 8), numbers(8, 8), numbers(8)
     cases = [
@@ -102,6 +137,8 @@ def test_host_tensors_are_left_to_pytorch():
     y = tiletune.torch.linear(x, w, activation="relu", residual=torch.ones(4))
     y.sum().backward()
     assert y.tolist() == [[4] * 4, [13] * 4] and w.grad.tolist() == [[3, 5, 7]] * 4
+    with pytest.raises(BadInput, match=r"math is 'tf23'.*tf32"):
+        tiletune.torch.linear(x, w, math="tf23")
 
 
 @pytest.mark.parametrize("activation", [None, "relu", "gelu", "swiglu", "geglu_tanh"])

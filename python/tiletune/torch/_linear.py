@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch._C import _is_any_autocast_enabled
@@ -28,6 +28,7 @@ from tiletune.torch._launch import (
 )
 
 _PLAIN_OR_NONE = frozenset({*PLAIN_TYPES, type(None)})
+_MATHS = get_args(_gemm.Math)
 
 
 def linear(
@@ -44,13 +45,15 @@ def linear(
     A gated activation takes the first half of the weight's rows as gates, and the rest as ups.
     `math` applies to float32. By default it is "tf32" where PyTorch's settings allow that, and otherwise "exact".
     """
-    if not (is_watched() or _is_any_autocast_enabled() or needs_gradient(input, weight, bias, residual)):
-        if activation is None or _epilogues.is_shorthand(activation, residual):
-            result = relaunch(default_tuner(), input, weight, True, bias, residual, activation, math)
-        else:
-            result = _epilogues.forward_again(default_tuner(), input, weight, bias, activation, residual, math)
-        if result is not None:
-            return result
+    if not (is_watched() or _is_any_autocast_enabled()):
+        if not needs_gradient(input, weight, bias, residual):
+            result = _again(default_tuner(), input, weight, bias, activation, residual, math)
+            if result is not None:
+                return result
+        elif activation is None:
+            result = relaunch(default_tuner(), input, weight, True, bias, residual, None, math)
+            if result is not None:
+                return _record(input, weight, bias, residual, (result, math))
     if _operators.has_proxy(input, weight, bias, residual):
         return _operator(input, weight, bias, activation, residual, math)
 
@@ -59,6 +62,13 @@ def linear(
     if weight.ndim == 1:
         result = result.squeeze(-1)
     return result if fused is residual else result + residual
+
+
+def _again(tuner: Tuner, input: Any, weight: Any, bias: Any, activation: Any, residual: Any, math: Any) -> Any:
+    """The result, if the tuner has met just such a call. Otherwise None."""
+    if activation is None or _epilogues.is_shorthand(activation, residual):
+        return relaunch(tuner, input, weight, True, bias, residual, activation, math)
+    return _epilogues.forward_again(tuner, input, weight, bias, activation, residual, math)
 
 
 def _operands(
@@ -70,6 +80,8 @@ def _operands(
     _operators.check_tensor("bias", bias, optional=True)
     _operators.check_tensor("residual", residual, optional=True)
     _operators.check_options(activation, "exact" if math is None else math)
+    if math is not None and math.lower() not in _MATHS:  # Host tensors reach no kernel that would say so.
+        raise mistake("math", math, f"None or one of {', '.join(_MATHS)}")
     if _is_any_autocast_enabled():
         input, weight, bias = _operators.autocast(input), _operators.autocast(weight), _operators.autocast(bias)
         math = math if input.dtype == torch.float32 else None
@@ -227,10 +239,7 @@ def untracked(
     route: int = 0,
 ) -> torch.Tensor:
     if not is_watched() and (tuner := _route.tuner_for(route, input, weight)):
-        if activation is None or _epilogues.is_shorthand(activation, residual):
-            result = relaunch(tuner, input, weight, True, bias, residual, activation, math)
-        else:
-            result = _epilogues.forward_again(tuner, input, weight, bias, activation, residual, math)
+        result = _again(tuner, input, weight, bias, activation, residual, math)
         if result is not None:
             return result
     return _operators.below_autograd(_operator, input, weight, bias, activation, residual, math, route)
@@ -291,6 +300,19 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return _finished(result, None, residual if axes[3] is None else residual.movedim(axes[3], 0)), 0
 
 
+class _Launched(torch.autograd.Function):  # type: ignore[misc]
+    """Records the same backward pass for a result of `relaunch`, which spares the host all other checks."""
+
+    @staticmethod
+    def forward(ctx: Any, input: Any, weight: Any, bias: Any, residual: Any, launched: tuple[Any, Any]) -> Any:
+        result, ctx.math = launched
+        ctx.route, ctx.is_column_major = 0, _operators.is_column_major(weight)
+        ctx.save_for_backward(*_needed(ctx, input, weight))
+        return result
+
+    backward = staticmethod(_Differentiable.backward)
+
+
 class _Activated(torch.autograd.Function):  # type: ignore[misc]
     """One launch, whose second output is what went into the activation, or None where nothing needs that."""
 
@@ -322,7 +344,8 @@ class _Activated(torch.autograd.Function):  # type: ignore[misc]
 
 def _needed(ctx: Any, input: Any, weight: Any) -> tuple[Any, Any]:
     """Each for the other's gradient. Behind a frozen weight, the input's memory is free at once."""
-    return input if ctx.needs_input_grad[1] else None, weight if ctx.needs_input_grad[0] else None
+    wanted = ctx.needs_input_grad
+    return input if wanted[1] else None, weight if wanted[0] else None
 
 
 def gradients(ctx: Any, wanted: Sequence[bool], gradient: torch.Tensor, input: Any, weight: Any) -> tuple[Any, ...]:
@@ -339,6 +362,7 @@ def gradients(ctx: Any, wanted: Sequence[bool], gradient: torch.Tensor, input: A
 
 
 _apply = _operators.applier(_Differentiable)
+_record = _operators.unwatched_applier(_Launched)
 activated = _operators.applier(_Activated)
 _saving_operator = _operators.define_inner(
     "_linear_saving(Tensor input, Tensor weight, Tensor? bias, str activation, Tensor? residual, str? math, int route)"

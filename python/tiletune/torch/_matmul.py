@@ -22,10 +22,10 @@ def matmul(
     math: _gemm.Math = "exact",
 ) -> torch.Tensor:
     """Returns `activation(a @ b + bias)`, using the default tuner. Autocast casts operands whose types differ."""
-    if not (is_watched() or needs_gradient(a, b, bias)) and math is not None:
+    if not is_watched() and math is not None:
         result = relaunch(default_tuner(), a, b, False, bias, None, activation, math)
         if result is not None:
-            return result
+            return _record(a, b, bias, (result, activation, math)) if needs_gradient(a, b, bias) else result
     if _operators.has_proxy(a, b, bias):
         return _operator(a, b, bias, activation, math)
     _check(a, b, bias, activation, math)
@@ -142,6 +142,19 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         return _operators.for_each_sample(_operator, info.batch_size, axes, arguments)
 
 
+class _Launched(torch.autograd.Function):  # type: ignore[misc]
+    """Records the same backward pass for a result of `relaunch`, which spares the host the dispatcher."""
+
+    @staticmethod
+    def forward(ctx: Any, a: Any, b: Any, bias: Any, launched: tuple[Any, Any, Any]) -> Any:
+        result, ctx.activation, ctx.math = launched
+        ctx.save_for_backward(a, b, bias)
+        return result
+
+    backward = staticmethod(_Differentiable.backward)
+
+
+_record = _operators.unwatched_applier(_Launched)
 _operator = _operators.define(
     "matmul(Tensor a, Tensor b, Tensor? bias, str? activation, str math) -> Tensor",
     run=_run,

@@ -60,9 +60,13 @@ def below_autograd(operator: Function, *arguments: Any) -> Any:
         return operator(*arguments)
 
 
+def unwatched_applier(function: Any) -> Callable[..., torch.Tensor]:
+    """An autograd function's `apply` without Python's part, which inspects a signature that only torch.func needs."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[no-any-return]
+
+
 def applier(function: Any) -> Callable[..., Any]:
-    """An autograd function's `apply`. Python's part of it inspects a signature, which only torch.func needs."""
-    quickly = super(torch.autograd.Function, function).apply
+    quickly = unwatched_applier(function)
     return lambda *arguments: function.apply(*arguments) if is_watched() else quickly(*arguments)
 
 
@@ -81,7 +85,8 @@ def rows_of(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def is_column_major(matrix: torch.Tensor) -> bool:
-    return bool(matrix.stride(-2) == 1 and matrix.stride(-1) != 1)
+    strides = matrix.stride()
+    return bool(strides[-2] == 1 and strides[-1] != 1)
 
 
 def check_tensor(name: str, value: object, *, optional: bool = False) -> None:
