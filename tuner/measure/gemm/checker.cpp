@@ -78,6 +78,7 @@ GemmChecker::GemmChecker(const Problem& problem, const TestBuffers& buffers)
   if (eighths_tell_more || gemm_.experts > 0)
     eighths_ = multiply(Pattern::Kind::eighths, gemm::awkward_offsets(gemm_.m.max, gemm_.experts));
   uniform_ = multiply(Pattern::Kind::uniform, problem.as<gemm::Product>()->group_ends);
+  verifier_.wait();  // A long epilogue on a busy host would otherwise use up every candidate's time limit.
 }
 
 Flaw GemmChecker::flaw_of(const launch::Kernel& kernel) {

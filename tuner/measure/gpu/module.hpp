@@ -23,6 +23,9 @@ class Module {
  public:
   Module(const Gpu& gpu, std::string text);
 
+  /// Until they are compiled, as the first launch otherwise does.
+  void wait() const { cubin_.wait(); }
+
   struct Shape {
     std::int64_t blocks = 1;
     int threads = 256;

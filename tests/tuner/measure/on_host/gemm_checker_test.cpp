@@ -116,6 +116,16 @@ TEST(GemmChecks, FollowGatesGroupsAndEveryOutput) {
   }
 }
 
+TEST(GemmChecks, AreCompiledBeforeACandidatesTimeStarts) {
+  const Problem problem = problems_of(Gemm{.m = 5, .n = 7, .k = 9, .type = Type::f64}).back();
+  modules_compiling = 0;
+  const Gpu gpu(0);
+  Arrays arrays(gpu);
+  const TestBuffers buffers(arrays, problem, Placement::awkward);
+  const GemmChecker checker(problem, buffers);
+  EXPECT_EQ(modules_compiling, 0);
+}
+
 TEST(GemmChecks, DoubtAnEpilogueThatIsNanOnTheirData) {
   Gemm gemm{.m = 5, .n = 7, .k = 9, .epilogue = "d.out = acc*log(v[n] - 2)"};
   const auto candidate = [](const LoopCall& at, Index z, Index y, Index x) {

@@ -78,12 +78,17 @@ void Gpu::copy(void* to, const void* from, std::int64_t bytes) const { std::memc
 Module::Module(const Gpu& gpu, std::string text) : gpu_(gpu) {
   if (!libraries.contains(text) && text.find("reference_multiply") == std::string::npos)
     libraries.emplace(text, compiled_for_the_host(text));
-  cubin_ = std::async(std::launch::deferred, [key = std::move(text)] { return key; });
+  ++modules_compiling;
+  cubin_ = std::async(std::launch::deferred, [key = std::move(text)] {
+    --modules_compiling;
+    return key;
+  });
 }
 
 Module::Shape Module::shape_for(std::int64_t count) const { return {.blocks = count}; }
 
 void Module::launch_with(const std::string& entry, Shape shape, void* arguments) {
+  wait();
   const auto call_with = [&]<class Arguments>(const Arguments* typed) {
     if (shape.blocks > 0) libraries.at(cubin_.get()).function<void (*)(Arguments)>(entry.c_str())(*typed);
   };

@@ -19,6 +19,9 @@ inline double& f64_at(const View& view, Index z, Index y, Index x) {
   return reinterpret_cast<double*>(view.data)[z * view.stride[0] + y * view.stride[1] + x * view.stride[2]];
 }
 
+/// Those that nothing has waited for, and which might thus still be compiling.
+inline int modules_compiling = 0;
+
 /// What every launch::Kernel does.
 inline std::function<void(const launch::Call& call, std::span<const launch::Repeat> passes)> run_kernel;
 
