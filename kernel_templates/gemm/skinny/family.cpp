@@ -50,9 +50,14 @@ void declare(Space<Geometry>& s, const Planner& planner) {
           [&](const Geometry& g) { return g.cluster_k == 1 || blocks(planner, g) <= 2 * gpu.sm_count; });
   s.prune("k is deep enough to pay for a reducing kernel",
           [&](const Geometry& g) { return g.split_k_per_sm == 0 || (g.cluster_k <= 2 && steps(planner, g) >= 4); });
+  const auto is_long = [&](const Geometry& g) { return steps(planner, g) > 64; };
   s.prune("a long product uses most SMs",
-          [&](const Geometry& g) { return steps(planner, g) <= 64 || 3 * blocks(planner, g) >= 2 * gpu.sm_count; });
+          [&, is_long](const Geometry& g) { return !is_long(g) || 3 * blocks(planner, g) >= 2 * gpu.sm_count; });
   add_stages(s, planner, steps);
+  // Behind an early launch, the first SMs to come free would take two blocks each. Timing between kernels hides that.
+  s.prune("a long single wave fills its SMs", [&, is_long](const Geometry& g) {
+    return !is_long(g) || blocks(planner, g) > gpu.sm_count || blocks_sharing_sm(gpu, g) == 1;
+  });
   add_early_launch(s, gpu);
   s.prune("an early launch can do harm only where blocks share SMs",
           [&](const Geometry& g) { return g.early_launch || blocks_sharing_sm(gpu, g) > 1; });

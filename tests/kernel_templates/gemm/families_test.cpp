@@ -76,6 +76,18 @@ TEST(GemmFamilies, ALongSingleWaveDoesNotLetTheNextKernelStartEarly) {
   EXPECT_TRUE(starts_early(1024, 4096));
 }
 
+TEST(GemmFamilies, ALongSingleWaveOfSkinnyBlocksHasItsSmsToItself) {
+  const auto is_searched = [](std::int64_t n, std::int64_t k, const std::string& settings) {
+    const auto family = bound("gemm/skinny", Gemm{.m = 8, .n = n, .k = k, .type = Type::bf16, .layout = Layout::rcr});
+    const search::Space& space = family->space();
+    return !space.violation(space.parse("tile_wide=64 tile_narrow=8 early_launch=1 " + settings), search::Rules::all);
+  };
+  EXPECT_TRUE(is_searched(4096, 14336, "cluster_k=2 stages=16"));
+  EXPECT_FALSE(is_searched(4096, 14336, "cluster_k=2 stages=12"));
+  EXPECT_TRUE(is_searched(4096, 4096, "cluster_k=2 stages=12"));
+  EXPECT_TRUE(is_searched(16384, 14336, "cluster_k=1 stages=12"));
+}
+
 TEST(GemmFamilies, WgmmaTransposesAtMostTheSmallerTf32Input) {
   constexpr std::int64_t m = 256, n = 512, k = 1024;
   for (const auto& [layout, repacked] : {std::pair<Layout, std::int64_t>{Layout::rcr, 0},
