@@ -239,6 +239,28 @@ def test_gradients_lie_as_their_operands_do(torch, numbers, layer, order):
     assert [each.stride() for each in gradients] == [x.stride(), w.stride()]
 
 
+def test_a_checkpoint_holds_an_activation(torch, numbers):
+    checkpoint = importlib.import_module("torch.utils.checkpoint").checkpoint
+    a, b = (numbers(4, 4).requires_grad_() for _ in range(2))
+    for _ in range(2):
+        ours = checkpoint(tiletune.torch.matmul, a, b, None, "relu", use_reentrant=False)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (a, b)) for y in (ours, (a @ b).relu())))
+
+
+@pytest.mark.parametrize("learning", [0, 1, 2])
+@pytest.mark.parametrize("shapes", [((2, 3, 4), (4, 5)), ((4,), (2, 4, 5)), ((3, 4), (2, 4, 5)), ((2, 3, 4), (4,))])
+def test_only_what_a_gradient_needs_is_kept(torch, numbers, shapes, learning):
+    a, b, bias = operands = [*(numbers(*shape) for shape in shapes), numbers(5 if len(shapes[1]) > 1 else 1)]
+    operands[learning].requires_grad_()
+    expected = torch.autograd.grad((a @ b + bias).square().sum(), operands[learning])
+    kept = []
+    for _ in range(2):
+        with torch.autograd.graph.saved_tensors_hooks(lambda x: (kept.append(x.data_ptr()), x)[1], lambda x: x):
+            y = tiletune.torch.matmul(a, b, bias)
+        torch.testing.assert_close(torch.autograd.grad(y.square().sum(), operands[learning]), expected)
+    assert kept == 2 * [[b.data_ptr()], [a.data_ptr()], []][learning]
+
+
 def test_the_operator_keeps_pytorchs_rules(torch, numbers, operator):
     inputs = [numbers(*shape).requires_grad_() for shape in [(2, 4, 4), (4, 4), (4,)]]
     assert set(torch.library.opcheck(torch.ops.tiletune.matmul, (*inputs, "relu", "exact")).values()) == {"SUCCESS"}

@@ -86,19 +86,26 @@ def _untracked(a: Any, b: Any, bias: Any, activation: str | None, math: str) -> 
     return _operators.below_autograd(_operator, a, b, bias, activation, math) if result is None else result
 
 
-def _through_activation(ctx: Any, derivative: _operators.Function, change: torch.Tensor) -> torch.Tensor:
+def _is_activated(ctx: Any) -> bool:
+    return bool(ctx.activation and ctx.activation.lower() != "none")
+
+
+def _save(ctx: Any, a: Any, b: Any, bias: Any) -> None:
+    """Each factor for the other's gradient. An activation's slope takes the whole product again."""
+    ctx.shapes = a.shape, b.shape, None if bias is None else bias.shape
+    ctx.is_column_major = [x.ndim > 1 and _operators.is_column_major(x) for x in (a, b)]
+    if _is_activated(ctx):
+        ctx.save_for_backward(a, b, bias)
+    else:
+        wanted = ctx.needs_input_grad
+        ctx.save_for_backward(a if wanted[1] else None, b if wanted[0] else None, None)
+
+
+def _through_activation(ctx: Any, derivative: _operators.Function, change: torch.Tensor, *operands: Any) -> Any:
     """Takes a gradient or a tangent from one side of the activation to the other."""
-    activation = (ctx.activation or "none").lower()
-    if activation == "none":
+    if not _is_activated(ctx):
         return change
-    return derivative(activation, change, _operator(*ctx.saved_tensors, None, ctx.math))
-
-
-def _gradient_of(operand: torch.Tensor, left: torch.Tensor, right: torch.Tensor, math: str) -> torch.Tensor:
-    """`left @ right` in the operand's layout, which spares autograd a transposing copy."""
-    if _operators.is_column_major(operand):
-        return _operator(right.mT, left.mT, None, None, math).mT.sum_to_size(operand.shape)
-    return _operator(left, right, None, None, math).sum_to_size(operand.shape)
+    return derivative(ctx.activation.lower(), change, _operator(*operands, None, ctx.math))
 
 
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
@@ -107,32 +114,41 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:
         a, b, bias, ctx.activation, ctx.math = inputs
-        ctx.save_for_backward(a, b, bias)
+        _save(ctx, a, b, bias)
         ctx.save_for_forward(a, b, bias)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        a, b, bias = ctx.saved_tensors
-        gradient = _through_activation(ctx, _activations.gradient, gradient)
-        right, gradient = (b.unsqueeze(-1), gradient.unsqueeze(-1)) if b.ndim == 1 else (b, gradient)
-        left, gradient = (a.unsqueeze(0), gradient.unsqueeze(-2)) if a.ndim == 1 else (a, gradient)
-        if right.ndim == 2:  # One product, where a batch of them would have to be summed.
-            left, gradient = _operators.rows_of(left), _operators.rows_of(gradient)
+        a, b, bias = ctx.saved_tensors  # A checkpoint gives them only once.
+        a_shape, b_shape, bias_shape = ctx.shapes
+        gradient = _through_activation(ctx, _activations.gradient, gradient, a, b, bias)
+        gradient = gradient.unsqueeze(-1) if len(b_shape) == 1 else gradient
+        gradient = gradient.unsqueeze(-2) if len(a_shape) == 1 else gradient
+        is_batched = len(b_shape) > 2  # Otherwise one product serves, where a batch of them would have to be summed.
+        gradient = gradient if is_batched else _operators.rows_of(gradient)
+
+        def gradient_of(index: int, left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+            """`left @ right` in that operand's layout, which spares autograd a transposing copy."""
+            if ctx.is_column_major[index]:
+                whole = _operator(right.mT, left.mT, None, None, ctx.math).mT
+            else:
+                whole = _operator(left, right, None, None, ctx.math)
+            return whole.sum_to_size(ctx.shapes[index]) if is_batched else whole.reshape(ctx.shapes[index])
 
         for_a = for_b = for_bias = None
         if ctx.needs_input_grad[0]:
-            for_a = _gradient_of(left, gradient, right.mT, ctx.math).reshape(a.shape)
+            for_a = gradient_of(0, gradient, b.unsqueeze(0) if b.ndim == 1 else b.mT)
         if ctx.needs_input_grad[1]:
-            for_b = _gradient_of(right, left.mT, gradient, ctx.math).reshape(b.shape)
-        if bias is not None and ctx.needs_input_grad[2]:
-            for_bias = gradient.sum_to_size(bias.shape)
+            for_b = gradient_of(1, (a if is_batched and a.ndim > 1 else _operators.rows_of(a)).mT, gradient)
+        if bias_shape is not None and ctx.needs_input_grad[2]:
+            for_bias = gradient.sum_to_size(bias_shape)
         return for_a, for_b, for_bias, None, None
 
     @staticmethod
     def jvp(ctx: Any, of_a: torch.Tensor, of_b: torch.Tensor, of_bias: torch.Tensor | None, *_: None) -> torch.Tensor:
-        a, b, _bias = ctx.saved_tensors
+        a, b, bias = ctx.saved_tensors
         tangent = _operator(of_a, b, of_bias, None, ctx.math) + _operator(a, of_b, None, None, ctx.math)
-        return _through_activation(ctx, _activations.tangent, tangent)
+        return _through_activation(ctx, _activations.tangent, tangent, a, b, bias)
 
     @staticmethod
     def vmap(info: Any, axes: tuple[int | None, ...], *arguments: Any) -> Any:
@@ -148,7 +164,7 @@ class _Launched(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, a: Any, b: Any, bias: Any, launched: tuple[Any, Any, Any]) -> Any:
         result, ctx.activation, ctx.math = launched
-        ctx.save_for_backward(a, b, bias)
+        _save(ctx, a, b, bias)
         return result
 
     backward = staticmethod(_Differentiable.backward)
