@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
 
 @pytest.fixture
 def run_example(device, monkeypatch, capsys):
     def run(name, *arguments):
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments), "--device", device])
-        runpy.run_path(str(Path(__file__).parents[2] / "examples" / name), run_name="__main__")
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return capsys.readouterr().out
 
     return run
@@ -25,3 +27,19 @@ def test_a_seismic_shot(run_example, tmp_path):
 
 def test_conjugate_gradients(run_example):
     assert "after 60 iterations" in run_example("conjugate_gradients.py", "--size", 12)
+
+
+def test_an_accelerated_llama(torch, device, script, launches, monkeypatch, capsys):
+    transformers = pytest.importorskip("transformers")
+    main = runpy.run_path(str(EXAMPLES / "accelerate.py"))["main"]
+    config = transformers.LlamaConfig(
+        hidden_size=32, intermediate_size=64, num_attention_heads=2, num_hidden_layers=1, vocab_size=48
+    )
+    main.__globals__.update(CONFIG=config, DEVICE=device, LENGTHS=(1, 8))
+    if device == "cpu":
+        monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    script(lambda tokens: 5)
+    torch.manual_seed(0)
+    main()
+    printed = capsys.readouterr().out
+    assert launches and "tiletune runs in 8 of 8 linear layers" in printed and "8 tokens: " in printed
