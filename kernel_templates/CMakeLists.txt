@@ -18,3 +18,5 @@ list(FILTER sources EXCLUDE REGEX "/kernel_templates/plan/")
 tiletune_library(kernel_templates SOURCES ${sources} embedded_files.inc
                  LINKS tiletune_problems tiletune_plan tiletune_search)
 target_include_directories(tiletune_kernel_templates PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+# Tensor maps are aligned to 128 bytes, and GCC would note that version 4.6 changed how such arguments are passed.
+target_compile_options(tiletune_kernel_templates PRIVATE -Wno-psabi)

@@ -71,6 +71,9 @@ Target target_with_key(const std::string& key) {
                      preset("h100").key());
   };
   if (read != 4 || sm_count < 1 || l2_mib < 1 || bus_bits < 0) throw malformed();
+  if (architecture < likenesses.front().architecture)
+    throw bad_input("tiletune needs sm75 or later, but the key names sm" + std::to_string(architecture) +
+                    "; choose a newer GPU");
   const auto* likeness = std::ranges::find(likenesses, architecture, &Likeness::architecture);
   if (likeness == likenesses.end()) {
     std::string known;

@@ -46,6 +46,10 @@ TEST_F(CommandLine, NamesTheProblemWhoseTypeACardLacks) {
   expect_refusal("show w.toml --target a100", 2, "narrow (e4m3");
 }
 
+TEST_F(CommandLine, SaysThatACardBeforeTuringIsUnsupported) {
+  expect_refusal("show gemm 64 --target sm70-80sm-6mb-4096bit", 2, "needs sm75 or later");
+}
+
 TEST_F(CommandLine, ExplainsAGivenConfigAndPrintsItsSource) {
   write("w.toml", two_stencils);
   const std::string command = "explain w.toml --only line/long --family stencil/direct --source --config ";

@@ -32,5 +32,24 @@ TEST_F(OwnKernel, IsNotSaidToHaveAModel) {
   }
 }
 
+TEST_F(OwnKernel, ExportSaysWhenItAssumesATarget) {
+  write_workload("fill");
+  output("tune fill.toml --target a10");
+  EXPECT_THAT(shell("tiletune export fill.toml -o generated").err,
+              AllOf(HasSubstr("the kernels are for the h100"), HasSubstr("--targets")));
+  EXPECT_THAT(shell("tiletune export fill.toml -o generated --targets h100").err, Not(HasSubstr("--targets")));
+}
+
+TEST_F(OwnKernel, ExplainLeavesNoGapForWhatItLacks) {
+  write_workload("fill");
+  EXPECT_THAT(output("explain fill.toml"), AllOf(HasSubstr("VALUE"), Not(HasSubstr("\n\n\n"))));
+}
+
+TEST_F(OwnKernel, TuneNamesAKeyOnce) {
+  write_workload("fill");
+  EXPECT_THAT(shell("tiletune tune fill.toml --target sm86-80sm-6mb-384bit").err,
+              HasSubstr("for sm86-80sm-6mb-384bit.\n"));
+}
+
 }  // namespace
 }  // namespace tiletune::cli

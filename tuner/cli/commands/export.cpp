@@ -61,7 +61,11 @@ std::vector<Target> export_targets(const std::string& names, std::span<const cod
                                    const db::Database& database) {
   if (!names.empty()) return named_targets(names, database);
   std::vector<Target> targets = codegen::measured_targets(functions, database);
-  return targets.empty() ? named_targets("h100", database) : targets;
+  if (!targets.empty()) return targets;
+  note(
+      "No GPU has a measurement for this workload, so the kernels are for the h100. For other GPUs, give --targets, or "
+      "TARGETS in CMake.");
+  return named_targets("h100", database);
 }
 
 void print_exported(std::span<const codegen::Function> functions, const codegen::BuiltKernels& kernels, bool as_json) {
@@ -148,7 +152,7 @@ void declare_export(Command& command) {
   auto& flags = command.make<ExportFlags>();
   command.option("-o,--output", "DIR", flags.folder, "Where NAME.hpp and NAME.cpp go", Command::Need::required);
   command.option("--name", "NAME", flags.name, "Of the files and their namespace; by default the workload's");
-  command.option("--targets", "LIST", flags.targets, "Such as h100,a100. Default: the GPUs that have measurements");
+  command.option("--targets", "LIST", flags.targets, "Such as h100,a100. Default: the measured GPUs, or else h100");
   command.option("--depfile", "FILE", flags.depfile, "Write a Make rule that lists the workload and its CUDA sources");
   command.flag("--require-measured", flags.require_measured, "Fail if any kernel would be predicted");
   declare_workload_flags(command, flags.workload);

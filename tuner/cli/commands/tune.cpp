@@ -132,7 +132,8 @@ std::vector<engine::Job> final_jobs(std::vector<engine::Job> stated, const TuneF
   std::vector<engine::Job> jobs = flags.shard.empty() ? std::move(stated) : engine::shard(stated, flags.shard);
   Table table({"name", "as understood"});
   for (const engine::Job& job : jobs) table.add({job.name, job.problem.key});
-  note(fmt::format("Tuning {} for {} ({}).", count_of(jobs.size(), "problem"), target.name, target.key()));
+  note(fmt::format("Tuning {} for {}{}.", count_of(jobs.size(), "problem"), target.name,
+                   target.name == target.key() ? "" : " (" + target.key() + ")"));
   if (!jobs.empty()) note(table.text("  "));
   return jobs;
 }

@@ -94,7 +94,7 @@ Json diagnosis_json(const Diagnosis& diagnosis) {
 std::string verdict_of(const Diagnosis& diagnosis) {
   if (!diagnosis.is_sound()) return "Something does not work.";
   if (diagnosis.count(SampleResult::Status::correct) == 0)
-    return fmt::format("Every family compiles for the {}. Nothing was run.", diagnosis.target_name);
+    return fmt::format("Every family that suits the {} compiles. Nothing was run.", diagnosis.target_name);
   return fmt::format("tiletune works on the {}.", diagnosis.target_name);
 }
 

@@ -107,10 +107,19 @@ std::string roofline_text(const Problem& problem, const Target& target, const Ex
   return table.text();
 }
 
+/// With a blank line between them. A table of no rows is a line break alone, and is left out.
+std::string paragraphs(std::initializer_list<std::string> parts) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (part.size() > 1) text += (text.empty() ? "" : "\n") + part;
+  }
+  return text;
+}
+
 std::string tunables_text(const Explanation& explanation) {
   Table tunables({"Tunables", "", ""});
   Table changes({"One change at a time", explanation.measured_us ? "measured" : "predicted", ""});
-  Table ruled_out({"Changes with no time", ""});
+  Table ruled_out({"Other changes", ""});
   for (const Tunable& tunable : explanation.tunables) {
     tunables.add({"  " + tunable.name, tunable.value, tunable.meaning});
     const std::string from = fmt::format("  {} {} ->", tunable.name, tunable.value);
@@ -124,21 +133,21 @@ std::string tunables_text(const Explanation& explanation) {
     }
     for (const auto& [reason, values] : values_by_reason) ruled_out.add({from + values, reason});
   }
-  return tunables.text() + "\n" + changes.text() + "\n" + ruled_out.text();
+  return paragraphs({tunables.text(), changes.text(), ruled_out.text()});
 }
 
 std::string explanation_text(const engine::Job& job, const Target& target, const Explanation& explanation) {
   const engine::KernelChoice& kernel = explanation.subject.kernel;
-  std::string obstacles;
-  for (const std::string& line : obstacles_of(job.problem, target)) obstacles += line + "\n";
+  std::string heading = fmt::format("{} on {}: {}\n{} {}\n", title_of(job), target.name,
+                                    origin_phrase(explanation.subject), kernel.family, kernel.config);
+  for (const std::string& line : obstacles_of(job.problem, target)) heading += line + "\n";
   const std::string predictions = !kernel.estimate.is_modelled
                                       ? ""
-                                      : traffic_text(job.problem, kernel.estimate.demand) + "\n" +
-                                            roofline_text(job.problem, target, explanation) + "\n";
-  return fmt::format("{} on {}: {}\n{} {}\n{}\n{}\n{}\n{}{}\n", title_of(job), target.name,
-                     origin_phrase(explanation.subject), kernel.family, kernel.config, obstacles,
-                     times_text(job.problem, explanation), resources_text(explanation), predictions,
-                     tunables_text(explanation));
+                                      : paragraphs({traffic_text(job.problem, kernel.estimate.demand),
+                                                    roofline_text(job.problem, target, explanation)});
+  return paragraphs({heading, times_text(job.problem, explanation), resources_text(explanation), predictions,
+                     tunables_text(explanation)}) +
+         "\n";
 }
 
 Json subject_json(const engine::Job& job, const Subject& subject) {
