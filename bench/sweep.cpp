@@ -100,8 +100,8 @@ void print_host_costs(const Tuner& tuner, const GemmArguments* arguments, Figure
   double stalled_ms = 0;
   for (const double time_ms : first) stalled_ms += time_ms > stall_ms ? time_ms : 0;
   const double longest_ms = std::ranges::max(std::span(first).subspan(layers.size()));
-  figures.add_time("all stalls", stalled_ms);
-  figures.add_time("the longest call after a layer's first", longest_ms);
+  figures.add_time("time spent in stalls", stalled_ms);
+  figures.add_time("the longest call, apart from each layer's first", longest_ms);
   fmt::print("  stalls over {} ms: {}, {:.2f} s in all; the longest call after a layer's first: {:.1f} ms\n", stall_ms,
              std::ranges::count_if(first, [](double time_ms) { return time_ms > stall_ms; }), stalled_ms / 1000,
              longest_ms);
