@@ -1,7 +1,9 @@
 """The examples check their own results. Here they run small."""
 
+import re
 import runpy
 import sys
+from importlib.metadata import requires
 from pathlib import Path
 
 import pytest
@@ -19,6 +21,14 @@ def run_example(device, monkeypatch, capsys):
     return run
 
 
+def test_no_script_hides_a_module_that_its_libraries_may_import():
+    """A script's folder comes first on the path, so an accelerate.py would be what transformers imports."""
+    pytest.importorskip("transformers")
+    packages = {re.split(r"[^\w-]", line)[0].replace("-", "_") for line in requires("transformers") + requires("torch")}
+    scripts = {path.stem for folder in (EXAMPLES, EXAMPLES.parent / "bench") for path in folder.glob("*.py")}
+    assert scripts and not scripts & (packages | sys.stdlib_module_names)
+
+
 def test_a_seismic_shot(run_example, tmp_path):
     assert "90 traces of 200" in run_example("seismic.py", tmp_path / "a.pgm", "--shape", 50, 90, "--steps", 200)
     header, pixels = (tmp_path / "a.pgm").read_bytes().split(b"\n", 1)
@@ -31,7 +41,7 @@ def test_conjugate_gradients(run_example):
 
 def test_an_accelerated_llama(torch, device, script, launches, monkeypatch, capsys):
     transformers = pytest.importorskip("transformers")
-    main = runpy.run_path(str(EXAMPLES / "accelerate.py"))["main"]
+    main = runpy.run_path(str(EXAMPLES / "accelerate_llama.py"))["main"]
     config = transformers.LlamaConfig(
         hidden_size=32, intermediate_size=64, num_attention_heads=2, num_hidden_layers=1, vocab_size=48
     )
